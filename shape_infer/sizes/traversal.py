@@ -1,0 +1,31 @@
+"""Finding the atoms inside polynomials and claims, each once, without recursion."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from shape_infer.sizes.polynomial import Atom, Poly, atom_order
+
+if TYPE_CHECKING:
+    from shape_infer.sizes.claims import Claim
+
+
+def atoms_in(roots: Iterable["Poly | Claim"]) -> list[Atom]:
+    """All atoms at any depth, in a fixed order in which each follows its own."""
+    atoms: set[Atom] = set()
+    junctions: set[int] = set()
+    pending = list(roots)
+    while pending:
+        item = pending.pop()
+        if not isinstance(item, dict):
+            if item.parts and id(item) not in junctions:
+                junctions.add(id(item))
+                pending += item.parts
+            item = item.poly
+        for monomial in item:
+            for atom in monomial:
+                if atom not in atoms:
+                    atoms.add(atom)
+                    pending += atom.args
+                    if atom.condition is not None:
+                        pending.append(atom.condition)
+    return sorted(atoms, key=atom_order)
