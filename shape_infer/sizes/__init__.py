@@ -1,6 +1,5 @@
 """Symbolic sizes, claims about them, and a prover. None of it imports PyTensor."""
 
-from shape_infer.sizes.assumptions import Assumptions, Verdict, prove
 from shape_infer.sizes.claims import (
     FALSE,
     TRUE,
@@ -11,6 +10,8 @@ from shape_infer.sizes.claims import (
     conjuncts,
 )
 from shape_infer.sizes.lowering import evaluate, interpret, substitute, symbols_of
+from shape_infer.sizes.prover.assumptions import Assumptions, prove
+from shape_infer.sizes.prover.tiers import Verdict
 from shape_infer.sizes.size import (
     Dim,
     Size,

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from shape_infer.sizes import intervals
 from shape_infer.sizes.claims import FALSE, TRUE, Claim, join, negation
-from shape_infer.sizes.limits import MAX_EXTREMUM_ARGUMENTS
+from shape_infer.sizes.limits import MAX_COMPLEXITY, MAX_EXTREMUM_ARGUMENTS
 from shape_infer.sizes.polynomial import (
     Poly,
     atom_order,
     bounds,
     digest,
+    in_fixed_order,
     monomial_order,
     operation,
     replace_term,
@@ -43,14 +44,16 @@ def select(condition: Claim, a: Poly, b: Poly) -> Poly:
     if condition.kind == "ne":
         condition, a, b = negation(condition), b, a
     interval = intervals.hull([bounds(a), bounds(b)])
-    return {(operation("select", (a, b), interval, _in_fixed_order(condition)),): 1}
+    return {(operation("select", (a, b), interval, _canonical(condition)),): 1}
 
 
-def _in_fixed_order(claim: Claim) -> Claim:
+def _canonical(claim: Claim) -> Claim:
     """Equal selects share one atom, whose form must not depend on which came first."""
-    if not claim.parts or claim.complexity > 200:
+    if not claim.parts:
+        return Claim(claim.kind, in_fixed_order(claim.poly))
+    if claim.complexity > MAX_COMPLEXITY:
         return claim
-    parts = sorted(map(_in_fixed_order, claim.parts), key=hash)
+    parts = sorted(map(_canonical, claim.parts), key=hash)
     return join(claim.kind, parts)
 
 

@@ -8,7 +8,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from shape_infer.sizes import intervals, polynomial, printing
-from shape_infer.sizes.polynomial import Poly
+from shape_infer.sizes.polynomial import Atom, Poly
+from shape_infer.sizes.traversal import symbols_in
 
 
 class Logical:
@@ -43,7 +44,16 @@ class Claim(Logical):
     which join `parts`. `TRUE` is the "and" of nothing, and `FALSE` the "or" of nothing.
     """
 
-    __slots__ = ("_hash", "_key", "_negation", "kind", "mirrored", "parts", "poly")
+    __slots__ = (
+        "_hash",
+        "_key",
+        "_negation",
+        "_symbols",
+        "kind",
+        "mirrored",
+        "parts",
+        "poly",
+    )
 
     def __init__(
         self,
@@ -59,6 +69,7 @@ class Claim(Logical):
         self._key: Hashable = None
         self._hash: int | None = None
         self._negation: Claim | None = None
+        self._symbols: list[Atom] | None = None
 
     @property
     def depth(self) -> int:
@@ -74,6 +85,12 @@ class Claim(Logical):
         if self._key is None:
             self._key = (self.kind, frozenset(self.poly.items()))
         return self._key
+
+    @property
+    def symbols(self) -> list[Atom]:
+        if self._symbols is None:
+            self._symbols = symbols_in(self)
+        return self._symbols
 
     def claim(self) -> "Claim":
         return self
@@ -183,6 +200,12 @@ def zero(p: Poly) -> Claim:
     if divisor != 1:
         p = {monomial: c // divisor for monomial, c in p.items()}
     return Claim("eq", p, mirrored=divisor < 0)
+
+
+def comparison(kind: str, p: Poly) -> Claim:
+    if kind == "ge":
+        return nonnegative(p)
+    return zero(p) if kind == "eq" else negation(zero(p))
 
 
 def negation(claim: Claim) -> Claim:

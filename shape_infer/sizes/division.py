@@ -33,7 +33,7 @@ def floordiv(a: Poly, b: Poly, nonnegative: SignTest = plainly_nonnegative) -> P
         return floordiv(scale(a, -1), constant(-divisor), nonnegative)
     if divisor is None and not nonnegative(subtract(b, ONE)):
         return _atom("floordiv", a, b)
-    whole, rest = _divide(a, b)
+    whole, rest = divide(a, b)
     if _is_remainder(rest, b, nonnegative):
         return whole
     if divisor is None:
@@ -47,7 +47,7 @@ def mod(a: Poly, b: Poly, nonnegative: SignTest = plainly_nonnegative) -> Poly:
     divisor = as_constant(b)
     if divisor is not None and divisor < 0:
         return scale(mod(scale(a, -1), constant(-divisor), nonnegative), -1)
-    _, rest = _divide(a, b)
+    _, rest = divide(a, b)
     if _is_remainder(rest, b, nonnegative):
         return rest
     inner = as_atom(rest)
@@ -71,7 +71,7 @@ def _floordiv_by_constant(a: Poly, divisor: int) -> Poly:
     return _atom("floordiv", a, constant(divisor))
 
 
-def _divide(a: Poly, b: Poly) -> tuple[Poly, Poly]:
+def divide(a: Poly, b: Poly) -> tuple[Poly, Poly]:
     """Some q and r with a == q*b + r, where r is no longer than a."""
     if (divisor := as_constant(b)) is not None:
         whole = {

@@ -80,3 +80,11 @@ def meet(a: Interval, b: Interval) -> Interval:
 
 def contains(a: Interval, value: int) -> bool:
     return (a[0] is None or a[0] <= value) and (a[1] is None or value <= a[1])
+
+
+def is_empty(a: Interval) -> bool:
+    return a[0] is not None and a[1] is not None and a[0] > a[1]
+
+
+def only_value(a: Interval) -> int | None:
+    return a[0] if a[0] == a[1] else None

@@ -8,7 +8,7 @@ import numpy as np
 
 from shape_infer.sizes import division
 from shape_infer.sizes.claims import Claim, ClaimLike, Logical, as_claim
-from shape_infer.sizes.polynomial import Atom, Poly, sides, sorted_terms
+from shape_infer.sizes.polynomial import Atom, Poly, in_fixed_order, sides
 from shape_infer.sizes.size import (
     SizeLike,
     Symbol,
@@ -22,7 +22,7 @@ from shape_infer.sizes.size import (
     to_int,
     to_poly,
 )
-from shape_infer.sizes.traversal import atoms_in
+from shape_infer.sizes.traversal import atoms_in, symbols_in
 
 Operations = Mapping[str, Callable[..., Any]]
 
@@ -61,7 +61,7 @@ def _root(x: SizeLike | ClaimLike) -> Poly | Claim:
 
 def symbols_of(x: SizeLike | ClaimLike) -> tuple[Symbol, ...]:
     """The symbols in a size or a claim, by name and then by serial."""
-    return tuple(atom.symbol for atom in atoms_in([_root(x)]) if atom.kind == "symbol")
+    return tuple(atom.symbol for atom in symbols_in(_root(x)))
 
 
 def interpret(
@@ -109,7 +109,7 @@ class Interpreter:
         self.junctions: dict[Claim, Any] = {}
 
     def run(self, root: Poly | Claim) -> Any:
-        for atom in atoms_in([root]):
+        for atom in atoms_in(root):
             if atom not in self.atoms:
                 self.atoms[atom] = self.atom(atom)
         return self.claim(root) if isinstance(root, Claim) else self.poly(root)
@@ -137,7 +137,7 @@ class Interpreter:
         if taken:
             return self.operations["sub"](self.poly(added), self.poly(taken))
         terms = []
-        for monomial, coefficient in sorted_terms(p):
+        for monomial, coefficient in in_fixed_order(p).items():
             factors = [self.atoms[atom] for atom in monomial]
             if coefficient != 1 or not factors:
                 factors.insert(0, self.leaf(coefficient))

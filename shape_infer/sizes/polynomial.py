@@ -4,7 +4,7 @@ A polynomial maps each monomial, a sorted tuple of atoms, to a non-zero coeffici
 is a plain dict for speed, and is never changed once it has been returned.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from operator import attrgetter
 from typing import Any
 from weakref import WeakValueDictionary
@@ -66,9 +66,13 @@ def _atom_of_symbol(symbol: Any) -> Atom:
     return symbol._atom
 
 
+class TooDeepError(ValueError):
+    """A size or a claim nests too many operations."""
+
+
 def check_depth(depth: int) -> int:
     if depth > MAX_DEPTH:
-        raise ValueError(
+        raise TooDeepError(
             f"a size or claim may nest {MAX_DEPTH} operations at most: "
             "give a part of it a name of its own"
         )
@@ -89,7 +93,8 @@ def operation(
             size += condition.complexity
         low, high = interval
         atom = Atom()
-        atom.kind, atom.args, atom.condition = kind, args, condition
+        atom.kind, atom.condition = kind, condition
+        atom.args = tuple(map(in_fixed_order, args))
         atom.interval = (
             None if low is None or abs(low) > MAX_BOUND else low,
             None if high is None or abs(high) > MAX_BOUND else high,
@@ -124,7 +129,10 @@ def as_atom(p: Poly) -> Atom | None:
 
 def add(p: Poly, q: Poly, factor: int = 1) -> Poly:
     """p + factor * q."""
-    total = p.copy()
+    return _accumulate(p.copy(), q, factor)
+
+
+def _accumulate(total: Poly, q: Poly, factor: int) -> Poly:
     for monomial, coefficient in q.items():
         if value := total.get(monomial, 0) + factor * coefficient:
             total[monomial] = value
@@ -134,22 +142,25 @@ def add(p: Poly, q: Poly, factor: int = 1) -> Poly:
 
 
 def subtract(p: Poly, q: Poly) -> Poly:
-    return add(p, q, -1)
+    return _accumulate(p.copy(), q, -1)
 
 
 def scale(p: Poly, factor: int) -> Poly:
     return {monomial: factor * c for monomial, c in p.items()} if factor else ZERO
 
 
+def expands(p: Poly, q: Poly) -> bool:
+    """Whether the product is small enough to multiply out."""
+    too_long = len(p) > 1 and len(q) > 1 and len(p) * len(q) > MAX_PRODUCT_TERMS
+    return not too_long and degree(p) + degree(q) <= MAX_DEGREE
+
+
 def multiply(p: Poly, q: Poly) -> Poly:
-    if len(p) > len(q):
-        p, q = q, p
     if (factor := as_constant(p)) is not None:
         return scale(q, factor)
     if (factor := as_constant(q)) is not None:
         return scale(p, factor)
-    too_long = len(p) > 1 and len(p) * len(q) > MAX_PRODUCT_TERMS
-    if too_long or max(map(len, p)) + max(map(len, q)) > MAX_DEGREE:
+    if not expands(p, q):
         interval = intervals.multiply(bounds(p), bounds(q))
         return {(operation("mul", tuple(sorted((p, q), key=digest)), interval),): 1}
     product: Poly = {}
@@ -186,8 +197,9 @@ def monomial_order(monomial: Monomial) -> tuple:
     return (-len(monomial), *map(atom_order, monomial))
 
 
-def sorted_terms(p: Poly) -> list[tuple[Monomial, int]]:
-    return [(monomial, p[monomial]) for monomial in sorted(p, key=monomial_order)]
+def in_fixed_order(p: Poly) -> Poly:
+    """The same polynomial, with its terms in an order that hides how it was built."""
+    return {m: p[m] for m in sorted(p, key=monomial_order)} if len(p) > 1 else p
 
 
 def sides(p: Poly) -> tuple[Poly, Poly]:
@@ -198,8 +210,61 @@ def sides(p: Poly) -> tuple[Poly, Poly]:
     )
 
 
+def degree(p: Poly) -> int:
+    return max(map(len, p)) if p else 0
+
+
+def is_moderate(p: Poly) -> bool:
+    """Whether no coefficient is huge. Repeated squaring soon makes one that is."""
+    return not p or max(map(abs, p.values())) <= MAX_BOUND
+
+
+def lone_atoms(p: Poly) -> list[Atom]:
+    """The atoms that p == 0 can be solved for: they occur once, times 1 or -1."""
+    entangled = {atom for monomial in p if len(monomial) > 1 for atom in monomial}
+    return [
+        monomial[0]
+        for monomial, c in p.items()
+        if len(monomial) == 1 and abs(c) == 1 and monomial[0] not in entangled
+    ]
+
+
+def solve(p: Poly, atom: Atom) -> Poly:
+    """The value of one of the `lone_atoms` where p == 0."""
+    factor = -p[(atom,)]
+    return {monomial: factor * c for monomial, c in p.items() if monomial != (atom,)}
+
+
+def compose(
+    p: Poly,
+    value_of: Callable[[Atom], Poly | None],
+    times: Callable[[Poly, Poly], Poly] = multiply,
+) -> Poly:
+    """Replace each atom that has a value. Returns p itself if none has."""
+    result = p
+    for monomial, coefficient in p.items():
+        term = None
+        kept: Monomial = ()
+        for atom in monomial:
+            value = value_of(atom)
+            if value is None:
+                kept += (atom,)
+            else:
+                term = value if term is None else times(term, value)
+        if term is not None:
+            if result is p:
+                result = p.copy()
+            _accumulate(result, {monomial: 1}, -coefficient)
+            _accumulate(result, times(term, {kept: 1}) if kept else term, coefficient)
+    return result
+
+
 def depth(p: Poly) -> int:
-    return max([monomial[-1].depth for monomial in p if monomial], default=0)
+    deepest = 0
+    for monomial in p:
+        if monomial and monomial[-1].depth > deepest:
+            deepest = monomial[-1].depth
+    return deepest
 
 
 def complexity(p: Poly) -> int:

@@ -3,7 +3,14 @@
 from typing import TYPE_CHECKING
 
 from shape_infer.sizes.limits import MAX_TEXT
-from shape_infer.sizes.polynomial import Atom, Poly, as_atom, scale, sides, sorted_terms
+from shape_infer.sizes.polynomial import (
+    Atom,
+    Poly,
+    as_atom,
+    in_fixed_order,
+    scale,
+    sides,
+)
 from shape_infer.sizes.traversal import atoms_in
 
 if TYPE_CHECKING:
@@ -29,7 +36,7 @@ class _Printer:
     def __init__(self, root: "Poly | Claim") -> None:
         self.junctions: dict[tuple[int, bool], str] = {}
         self.atoms: dict[Atom, str] = {}
-        for atom in atoms_in([root]):
+        for atom in atoms_in(root):
             self.atoms[atom] = _shorten(self.atom(atom))
 
     def atom(self, atom: Atom) -> str:
@@ -49,7 +56,7 @@ class _Printer:
 
     def poly(self, p: Poly) -> str:
         text = ""
-        for monomial, c in sorted(sorted_terms(p), key=lambda term: term[1] < 0):
+        for monomial, c in sorted(in_fixed_order(p).items(), key=lambda t: t[1] < 0):
             if len(monomial) == 1 and (c == 1 or (c == -1 and text)):
                 factors = [self.atoms[monomial[0]]]
             else:

@@ -107,6 +107,7 @@ class Symbol(Size):
         high = None if max is None else to_int(max, "a size's max must be an integer")
         if low is not None and high is not None and low > high:
             raise ValueError(f"size {name!r} has min {low}, above its max {high}")
+        serial = to_int(serial, "a symbol's serial must be an integer")
         fields = (str(name), low, high, serial)
         atom = polynomial.interned.get(fields)
         if atom is None:

@@ -1,6 +1,5 @@
 """Finding the atoms inside polynomials and claims, each once, without recursion."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from shape_infer.sizes.polynomial import Atom, Poly, atom_order
@@ -9,11 +8,11 @@ if TYPE_CHECKING:
     from shape_infer.sizes.claims import Claim
 
 
-def atoms_in(roots: Iterable["Poly | Claim"]) -> list[Atom]:
+def atoms_in(root: "Poly | Claim") -> list[Atom]:
     """All atoms at any depth, in a fixed order in which each follows its own."""
     atoms: set[Atom] = set()
     junctions: set[int] = set()
-    pending = list(roots)
+    pending = [root]
     while pending:
         item = pending.pop()
         if not isinstance(item, dict):
@@ -29,3 +28,7 @@ def atoms_in(roots: Iterable["Poly | Claim"]) -> list[Atom]:
                     if atom.condition is not None:
                         pending.append(atom.condition)
     return sorted(atoms, key=atom_order)
+
+
+def symbols_in(root: "Poly | Claim") -> list[Atom]:
+    return [atom for atom in atoms_in(root) if not atom.depth]

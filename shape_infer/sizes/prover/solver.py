@@ -1,16 +1,26 @@
 """The last tier: z3, under a budget of work."""
 
 from collections.abc import Sequence
+from operator import add
 from typing import Any
 
 from shape_infer.sizes.claims import Claim
-from shape_infer.sizes.limits import SOLVER_RLIMIT
+from shape_infer.sizes.limits import SOLVER_COMPLEXITY, SOLVER_DEGREE, SOLVER_RLIMIT
 from shape_infer.sizes.lowering import ON_INTEGERS, Interpreter
+from shape_infer.sizes.prover.ranges import Ranges, range_of
 from shape_infer.sizes.size import Symbol
 
 
-def unsatisfiable(claims: Sequence[Claim]) -> bool:
+def unsatisfiable(claims: Sequence[Claim], ranges: Ranges) -> bool:
     """Whether z3 shows that the claims cannot all hold."""
+    chosen, room = [], SOLVER_COMPLEXITY
+    for claim in claims:
+        if claim.complexity <= room and _degree(claim) <= SOLVER_DEGREE:
+            chosen.append(claim)
+            room -= claim.complexity
+    if not chosen or chosen[0] is not claims[0]:
+        return False
+
     import z3
 
     # A context of its own keeps the verdict free of earlier questions and of threads.
@@ -24,10 +34,11 @@ def unsatisfiable(claims: Sequence[Claim]) -> bool:
         if not isinstance(value, Symbol):
             return z3.IntVal(value, context)
         variable = z3.FreshInt(ctx=context)
-        if value.min is not None:
-            solver.add(variable >= value.min)
-        if value.max is not None:
-            solver.add(variable <= value.max)
+        low, high = range_of(value._atom, ranges)
+        if low is not None:
+            solver.add(variable >= low)
+        if high is not None:
+            solver.add(variable <= high)
         return variable
 
     # z3 floors only where the divisor is positive.
@@ -42,5 +53,13 @@ def unsatisfiable(claims: Sequence[Claim]) -> bool:
         "or": z3.Or,
     }
     interpreter = Interpreter(leaf, operations)
-    solver.add([interpreter.run(claim) for claim in claims])
+    solver.add([interpreter.run(claim) for claim in chosen])
     return solver.check() == z3.unsat
+
+
+def _degree(claim: Claim) -> int:
+    """z3's budget does not count arithmetic on huge numbers, which powers lead to."""
+    operations = dict.fromkeys(ON_INTEGERS, max) | {"mul": add}
+    return Interpreter(lambda leaf: int(isinstance(leaf, Symbol)), operations).run(
+        claim
+    )
