@@ -7,8 +7,10 @@ from shape_infer.sizes.claims import FALSE, TRUE, Claim, join, negation
 from shape_infer.sizes.limits import MAX_COMPLEXITY, MAX_EXTREMUM_ARGUMENTS
 from shape_infer.sizes.polynomial import (
     Poly,
+    as_atom,
     atom_order,
     bounds,
+    depth,
     digest,
     in_fixed_order,
     monomial_order,
@@ -23,17 +25,25 @@ def extremum(
     kind: str, args: Sequence[Poly], nonnegative: SignTest = plainly_nonnegative
 ) -> Poly:
     """The "min" or "max" of the arguments, without those that cannot decide it."""
+    args = [part for arg in args for part in _arguments(kind, arg)]
     if len(args) > MAX_EXTREMUM_ARGUMENTS:
         kept = list({frozenset(arg.items()): arg for arg in args}.values())
     else:
         kept = _contenders(kind, args, nonnegative)
-        if len(kept) > 1 and (flat := _flatten(kind, kept)):
-            kept = _contenders(kind, flat, nonnegative)
-    if len(kept) == 1:
-        return kept[0]
-    kept.sort(key=_argument_order)
+        if flat := _flatten(kind, kept):
+            lifted = _atom(kind, _contenders(kind, flat, nonnegative))
+            # An argument that wins outright keeps its form, unless that is deeper.
+            if len(kept) > 1 or depth(lifted) < depth(kept[0]):
+                return lifted
+    return _atom(kind, kept)
+
+
+def _atom(kind: str, args: list[Poly]) -> Poly:
+    if len(args) == 1:
+        return args[0]
     rule = intervals.maximum if kind == "max" else intervals.minimum
-    return {(operation(kind, tuple(kept), rule([bounds(p) for p in kept])),): 1}
+    interval = rule([bounds(arg) for arg in args])
+    return {(operation(kind, tuple(sorted(args, key=_argument_order)), interval),): 1}
 
 
 def select(condition: Claim, a: Poly, b: Poly) -> Poly:
@@ -55,6 +65,11 @@ def _canonical(claim: Claim) -> Claim:
         return claim
     parts = sorted(map(_canonical, claim.parts), key=hash)
     return join(claim.kind, parts)
+
+
+def _arguments(kind: str, p: Poly) -> Sequence[Poly]:
+    atom = as_atom(p)
+    return atom.args if atom and atom.kind == kind else (p,)
 
 
 def _argument_order(p: Poly) -> tuple:

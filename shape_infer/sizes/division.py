@@ -8,7 +8,6 @@ from shape_infer.sizes.polynomial import (
     ZERO,
     Poly,
     add,
-    as_atom,
     as_constant,
     bounds,
     constant,
@@ -50,10 +49,16 @@ def mod(a: Poly, b: Poly, nonnegative: SignTest = plainly_nonnegative) -> Poly:
     _, rest = divide(a, b)
     if _is_remainder(rest, b, nonnegative):
         return rest
-    inner = as_atom(rest)
-    if inner and inner.kind == "mod" and inner.args[1] == b:
-        return rest
-    return _atom("mod", rest, b)
+    # An inner remainder by a multiple of b changes nothing: (x % b + y) % b.
+    unwrapped = rest
+    for monomial, c in rest.items():
+        if len(monomial) == 1 and monomial[0].kind == "mod":
+            x, k = monomial[0].args
+            if k == b or (divisor and (as_constant(k) or 1) % divisor == 0):
+                unwrapped = add(unwrapped, subtract(x, {monomial: 1}), c)
+    return (
+        _atom("mod", rest, b) if unwrapped is rest else mod(unwrapped, b, nonnegative)
+    )
 
 
 def _floordiv_by_constant(a: Poly, divisor: int) -> Poly:
@@ -96,7 +101,7 @@ def _is_remainder(r: Poly, b: Poly, nonnegative: SignTest) -> bool:
 
 def _atom(kind: str, a: Poly, b: Poly) -> Poly:
     rule = intervals.floordiv if kind == "floordiv" else intervals.mod
-    low, high = rule(bounds(a), bounds(b))
-    if low is not None and low == high:
-        return constant(low)
-    return {(operation(kind, (a, b), (low, high)),): 1}
+    interval = rule(bounds(a), bounds(b))
+    if (value := intervals.only_value(interval)) is not None:
+        return constant(value)
+    return {(operation(kind, (a, b), interval),): 1}

@@ -20,7 +20,7 @@ INFIX = {"mul": "*", "floordiv": " // ", "mod": " % "}
 
 
 def poly_text(p: Poly) -> str:
-    return _Printer(p).poly(p)
+    return _shorten(_Printer(p).poly(p))
 
 
 def claim_text(claim: "Claim") -> str:

@@ -65,12 +65,13 @@ class Assumptions:
             if Verdict.NEVER in verdicts:
                 return Verdict.NEVER
             return Verdict.UNKNOWN if Verdict.UNKNOWN in verdicts else Verdict.ALWAYS
-        if not is_tractable(goal):
+        facts = self._facts
+        rewritten = facts.rewrite(goal)
+        if rewritten is None:
             return Verdict.UNKNOWN
-        goal = self._facts.rewrite(goal)
-        if goal is TRUE or goal is FALSE:
-            return self.prove(goal)
-        return decide(goal, self._facts.near(goal.symbols), self._facts.ranges, solver)
+        if rewritten is TRUE or rewritten is FALSE:
+            return self.prove(rewritten)
+        return decide(rewritten, facts.near(rewritten.symbols), facts.ranges, solver)
 
     def simplify(self, size: SizeLike) -> SizeLike:
         """An equal size, with equalities put in and settled operations resolved."""

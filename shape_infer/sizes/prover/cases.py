@@ -6,7 +6,7 @@ from enum import Enum, auto
 from shape_infer.sizes import intervals
 from shape_infer.sizes.claims import Claim
 from shape_infer.sizes.intervals import Interval
-from shape_infer.sizes.limits import MAX_BOUNDS_SPLITS, MAX_SPLITS
+from shape_infer.sizes.limits import MAX_BOUNDS_SPLITS, MAX_SIGN_SPLITS, MAX_SPLITS
 from shape_infer.sizes.polynomial import (
     Atom,
     Monomial,
@@ -17,6 +17,7 @@ from shape_infer.sizes.polynomial import (
     degree,
     is_moderate,
     lone_atoms,
+    scale,
     solve,
     subtract,
 )
@@ -90,13 +91,14 @@ class Case:
         self.solved: dict[Atom, Poly] = {}
         self.choices: list[Choice] = []
         self.introduced: set[Atom] = set()
+        self.signs_split: tuple[Poly, ...] = ()
         self.exact = True
 
     def extended(self, claims: Sequence[Claim]) -> "Case":
         case = Case(self.ranges, self.budget)
         case.rows, case.equations = self.rows.copy(), self.equations.copy()
         case.nonzero, case.solved = self.nonzero.copy(), self.solved.copy()
-        case.introduced = self.introduced.copy()
+        case.introduced, case.signs_split = self.introduced.copy(), self.signs_split
         # The choices of the latest alternative come before those put off earlier.
         for claim in claims:
             case.add(claim)
@@ -191,6 +193,12 @@ class Case:
         for equations, rows in products.lemmas():
             if self.eliminate(equations, rows).run() is None:
                 return True
-        if choice := products.split():
-            self.choices.append(choice)
+        if len(self.signs_split) < MAX_SIGN_SPLITS:
+            for p in products.splits():
+                if p not in self.signs_split and scale(p, -1) not in self.signs_split:
+                    self.signs_split += (p,)
+                    self.choices.append(
+                        [*alternatives(Claim("ne", p)), [Claim("eq", p)]]
+                    )
+                    break
         return False

@@ -1,5 +1,6 @@
 """Equalities that have been solved for a symbol."""
 
+from shape_infer.sizes.intervals import only_value
 from shape_infer.sizes.limits import MAX_DEFINITION
 from shape_infer.sizes.polynomial import (
     Atom,
@@ -71,8 +72,8 @@ class Definitions:
     def value_of(self, symbol: Atom) -> Poly | None:
         """Its value in symbols that are not defined, or None if it has no value."""
         if symbol not in self.values:
-            low, high = symbol.interval
-            return constant(low) if low is not None and low == high else None
+            pinned = only_value(symbol.interval)
+            return None if pinned is None else constant(pinned)
         pending = [symbol]
         while pending:
             current = pending[-1]

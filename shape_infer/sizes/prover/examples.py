@@ -112,4 +112,4 @@ def _further_values(
             if slope and abs(here) <= MAX_BOUND:
                 # Round towards the side on which the polynomial is not negative.
                 yield start - here // slope if slope > 0 else start + here // -slope
-    yield from (start + 2, start - 1, start + 3)
+    yield from (start + 2, start - 1, start + 3, start - 2)

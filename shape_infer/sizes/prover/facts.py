@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator
 from shape_infer.sizes import intervals
 from shape_infer.sizes.claims import (
     FALSE,
+    TRUE,
     Claim,
     conjuncts,
     nonnegative,
@@ -52,8 +53,10 @@ class Facts:
         other.index = {symbol: ids.copy() for symbol, ids in self.index.items()}
         return other
 
-    def rewrite(self, claim: Claim) -> Claim:
-        """The same claim in undefined symbols, simplified by their ranges."""
+    def rewrite(self, claim: Claim) -> Claim | None:
+        """The same claim in undefined symbols, or None if it is too large to use."""
+        if not is_tractable(claim):
+            return None
         value_of, ranges = self.definitions.value_of, self.ranges
         for symbol in claim.symbols:
             if value_of(symbol) is not None or (symbol in ranges and claim.depth):
@@ -64,19 +67,20 @@ class Facts:
         try:
             result = rewriter.claim(claim)
         except TooDeepError:
-            return claim
-        return result if is_tractable(result) else claim
+            return None
+        return result if is_tractable(result) else None
+
+    def weakened(self, fact: Claim) -> Claim:
+        rewritten = self.rewrite(fact)
+        return TRUE if rewritten is None or rewritten is FALSE else rewritten
 
     def add(self, claim: Claim) -> None:
         pending = list(conjuncts(claim))[::-1]
         while pending:
-            fact = pending.pop()
-            if not is_tractable(fact):
-                continue
-            fact = self.rewrite(fact)
+            fact = self.weakened(pending.pop())
             if fact.kind == "and":
                 pending += reversed(fact.parts)
-            elif fact is not FALSE and fact.key not in self.keys:
+            elif fact.key not in self.keys:
                 pending += self.record(fact)
 
     def record(self, fact: Claim) -> list[Claim]:
@@ -130,7 +134,9 @@ class Facts:
         ]
         if not heirs:
             # With a constant put in, an entry may give a range or a definition.
-            follows += [self.entries[entry] for entry in entries]
+            for entry in entries:
+                follows.append(self.entries[entry])
+                self.entries[entry] = TRUE
         return follows
 
     def near(self, symbols: list[Atom]) -> list[Claim]:
@@ -153,7 +159,7 @@ class Facts:
             seen.add(entry)
             fact = self.entries[entry]
             if not self.definitions.values.keys().isdisjoint(fact.symbols):
-                fact = self.entries[entry] = self.rewrite(fact)
+                fact = self.entries[entry] = self.weakened(fact)
             if fact.symbols:
                 found.append(fact)
             for symbol in fact.symbols:

@@ -129,5 +129,7 @@ class Elimination:
         if growth(x) <= MAX_ROWS:
             sums = [add(scale(p, -q[x]), q, p[x]) for p in lower[x] for q in upper[x]]
             self.budget.spend(sum(map(len, sums)))
-            self.rows += sums if self.exact else filter(is_moderate, sums)
+            moderate = list(filter(is_moderate, sums))
+            self.exact &= len(moderate) == len(sums)
+            self.rows += moderate
         return True

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from shape_infer.sizes.claims import Claim
 from shape_infer.sizes.intervals import contains
 from shape_infer.sizes.polynomial import (
     Atom,
@@ -11,13 +10,10 @@ from shape_infer.sizes.polynomial import (
     Poly,
     atom_order,
     bounds,
-    constant,
     scale,
-    subtract,
     without,
 )
 from shape_infer.sizes.prover.budget import Budget
-from shape_infer.sizes.prover.meanings import Choice, alternatives
 from shape_infer.sizes.prover.ranges import Ranges, as_rows, narrowed, range_of
 
 MAX_FACTORED_DEGREE = 5
@@ -57,20 +53,22 @@ class Products:
             yield congruences, rows
         yield [], self.inequalities(novelty=1)
 
-    def split(self) -> Choice | None:
-        """Cases on a factor: its sign, or else its value if it has only a few."""
-        factors = [(atom, range_of(atom, self.ranges)) for atom in self.atoms]
-        for atom, (low, high) in factors:
+    def splits(self) -> Iterator[Poly]:
+        """Polynomials whose sign is open, and would tell something about a product."""
+        for atom in self.atoms:
+            low = range_of(atom, self.ranges)[0]
+            if low is not None and low > 0:
+                cofactors = (_cofactor(row, atom) for row in self.relations)
+                yield from filter(self.may_be_zero, cofactors)
+        for atom in self.atoms:
+            low, high = range_of(atom, self.ranges)
             if contains((low, high), 0):
-                x: Poly = {(atom,): 1}
-                return [[Claim("eq", x)], *alternatives(Claim("ne", x))]
-        for atom, (low, high) in factors:
-            if low is not None and high is not None and high - low < FEW_VALUES:
-                return [
-                    [Claim("eq", subtract({(atom,): 1}, constant(value)))]
-                    for value in range(low, high + 1)
-                ]
-        return None
+                yield {(atom,): 1}
+            elif low is not None and high is not None and high - low < FEW_VALUES:
+                yield {(atom,): 1, (): -low}
+
+    def may_be_zero(self, p: Poly) -> bool:
+        return any(p) and contains(bounds(p, self.ranges), 0)
 
     def inequalities(self, novelty: int) -> list[Poly]:
         """Products of rows, each with at most `novelty` monomials that are new."""
@@ -116,6 +114,12 @@ class Products:
                     if monomial.count(atom) >= prime:
                         lower = without(monomial, (atom,) * (prime - 1)) or ()
                         yield {monomial: 1, lower: -1, (Atom(),): prime}
+
+
+def _cofactor(p: Poly, atom: Atom) -> Poly:
+    """What multiplies the atom in p."""
+    rests = ((without(monomial, (atom,)), c) for monomial, c in p.items())
+    return {rest: c for rest, c in rests if rest is not None}
 
 
 def _divisors(monomial: Monomial) -> Iterator[Monomial]:

@@ -5,19 +5,17 @@ from operator import add
 from typing import Any
 
 from shape_infer.sizes.claims import Claim
-from shape_infer.sizes.limits import SOLVER_COMPLEXITY, SOLVER_DEGREE, SOLVER_RLIMIT
+from shape_infer.sizes.limits import SOLVER_COMPLEXITY, SOLVER_PRODUCTS, SOLVER_RLIMIT
 from shape_infer.sizes.lowering import ON_INTEGERS, Interpreter
 from shape_infer.sizes.prover.ranges import Ranges, range_of
 from shape_infer.sizes.size import Symbol
 
+NONLINEAR = ("mul", "floordiv", "mod")
+
 
 def unsatisfiable(claims: Sequence[Claim], ranges: Ranges) -> bool:
     """Whether z3 shows that the claims cannot all hold."""
-    chosen, room = [], SOLVER_COMPLEXITY
-    for claim in claims:
-        if claim.complexity <= room and _degree(claim) <= SOLVER_DEGREE:
-            chosen.append(claim)
-            room -= claim.complexity
+    chosen = _affordable(claims)
     if not chosen or chosen[0] is not claims[0]:
         return False
 
@@ -57,9 +55,24 @@ def unsatisfiable(claims: Sequence[Claim], ranges: Ranges) -> bool:
     return solver.check() == z3.unsat
 
 
+def _affordable(claims: Sequence[Claim]) -> list[Claim]:
+    """The first claims that fit the limits.
+
+    z3's budget does not count arithmetic on huge numbers, which powers lead to, even
+    when they are spread over many claims.
+    """
+    chosen = []
+    room, products = SOLVER_COMPLEXITY, SOLVER_PRODUCTS
+    for claim in claims:
+        if claim.complexity <= room:
+            cost = max(_degree(claim) - 1, 0)
+            if cost <= products:
+                chosen.append(claim)
+                room, products = room - claim.complexity, products - cost
+    return chosen
+
+
 def _degree(claim: Claim) -> int:
-    """z3's budget does not count arithmetic on huge numbers, which powers lead to."""
-    operations = dict.fromkeys(ON_INTEGERS, max) | {"mul": add}
-    return Interpreter(lambda leaf: int(isinstance(leaf, Symbol)), operations).run(
-        claim
-    )
+    operations = dict.fromkeys(ON_INTEGERS, max) | dict.fromkeys(NONLINEAR, add)
+    interpreter = Interpreter(lambda leaf: int(isinstance(leaf, Symbol)), operations)
+    return interpreter.run(claim)

@@ -22,6 +22,7 @@ from shape_infer.sizes import (
     select,
     substitute,
 )
+from shape_infer.sizes.prover.examples import Examples
 
 # For a long run: SIZES_FUZZ_SEEDS=2000 pytest tests/shape_infer/sizes
 SEEDS = range(int(os.environ.get("SIZES_FUZZ_SEEDS", "12")))
@@ -188,3 +189,21 @@ def test_simplify_and_bounds_agree_with_every_value(seed):
             values = [table[index] for index in alive]
             assert low is None or low <= min(values), (size, facts)
             assert high is None or max(values) <= high, (size, facts)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_proof_excludes_a_known_solution(seed, monkeypatch):
+    """Examples hide most false claims from the later tiers, so here there are none."""
+    monkeypatch.setattr(Examples, "find", lambda *_: None)
+    for problem in problems(seed):
+        rng, assumptions, facts = problem.rng, Assumptions(), []
+        index = rng.randrange(len(problem.points))
+        for _ in range(5):
+            # A fact that is tight at the solution shows up any error of one.
+            (a, left), (b, right) = problem.size(rng.randint(1, 2)), problem.size(1)
+            gap = left[index] - right[index]
+            compare = rng.choice([eq, le, le, lambda x, y: ne(x, y + 1)])
+            facts.append(compare(a, b + gap))
+            verdict = assumptions.prove(facts[-1], solver=seed % 12 == 0)
+            assert verdict is not Verdict.NEVER, (facts, problem.values(index))
+            assumptions.assume(facts[-1])
