@@ -1,0 +1,18 @@
+"""Guards and rewrites for PyTensor that fire only on proof. Importing changes nothing."""
+
+import rewrites.rules  # noqa: F401
+from rewrites.database import database
+from rewrites.gradient import grad
+from rewrites.pipeline import disable, enable, enabled
+from rewrites.rule import RuleError, Stage, rule
+
+__all__ = [
+    "RuleError",
+    "Stage",
+    "database",
+    "disable",
+    "enable",
+    "enabled",
+    "grad",
+    "rule",
+]

@@ -1,3 +1,26 @@
+"""Symbolic shapes and obligations for PyTensor graphs. It changes no graph."""
+
+import shape_infer.ops  # noqa: F401
+from shape_infer.declared import tensor
+from shape_infer.errors import IndexRangeError, ShapeError
+from shape_infer.facts import Facts, facts_of
+from shape_infer.queries import shape_of
+from shape_infer.registry import register
 from shape_infer.sizes import Dim, Verdict, eq, maximum, minimum, ne, prove
 
-__all__ = ["Dim", "Verdict", "eq", "maximum", "minimum", "ne", "prove"]
+__all__ = [
+    "Dim",
+    "Facts",
+    "IndexRangeError",
+    "ShapeError",
+    "Verdict",
+    "eq",
+    "facts_of",
+    "maximum",
+    "minimum",
+    "ne",
+    "prove",
+    "register",
+    "shape_of",
+    "tensor",
+]

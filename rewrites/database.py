@@ -1,0 +1,91 @@
+"""The rules as a PyTensor rewrite database, and the rewriter that applies them."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, TextIO
+
+from pytensor.graph import FunctionGraph
+from pytensor.graph.rewriting.basic import (
+    NodeProcessingGraphRewriter,
+    NodeRewriter,
+    OpToRewriterTracker,
+)
+from pytensor.graph.rewriting.db import RewriteDatabase
+from pytensor.graph.traversal import toposort
+
+from rewrites.registries import unregister
+
+#: Rules that undo each other stop here. The graph is right after any number of sweeps.
+MAX_SWEEPS = 25
+
+type Profile = dict[str, tuple[int, float]]
+
+
+class Sweeps(NodeProcessingGraphRewriter):
+    """Applies rules from the inputs to the outputs, until none fires.
+
+    In this order a rule sees inputs that are already simple, and a change invalidates
+    few inferred shapes.
+    """
+
+    def __init__(self, rules: Sequence[NodeRewriter]) -> None:
+        super().__init__(None, ignore_newtrees=True, failure_callback=self.warn_inplace)
+        self.rules = list(rules)
+        self._tracker = OpToRewriterTracker()
+        for rule in rules:
+            self._tracker.add_tracker(rule)
+
+    def apply(self, fgraph: FunctionGraph) -> Profile:
+        fired: Counter[str] = Counter()
+        seconds: dict[str, float] = dict.fromkeys((r.name for r in self.rules), 0.0)
+        for _ in range(MAX_SWEEPS):
+            before = fired.total()
+            for node in list(toposort(fgraph.outputs)):
+                for rule in self._tracker.get_trackers(node.op):
+                    if node not in fgraph.apply_nodes:
+                        break
+                    start = time.perf_counter()
+                    fired[rule.name] += self.process_node(fgraph, node, rule, False)
+                    seconds[rule.name] += time.perf_counter() - start
+            if fired.total() == before:
+                break
+        return {name: (fired[name], seconds[name]) for name in seconds}
+
+    @classmethod
+    def print_profile(cls, stream: TextIO, profile: Profile, level: int = 0) -> None:
+        for name, (count, seconds) in sorted(profile.items(), key=lambda r: -r[1][1]):
+            print(f"{'    ' * level}{seconds:.3f}s - {count} - {name}", file=stream)
+
+    def print_summary(
+        self, stream: TextIO = sys.stdout, level: int = 0, depth: int = -1
+    ) -> None:
+        for rule in self.rules:
+            print(f"{' ' * level}{rule.name}", file=stream)
+
+
+class RuleDatabase(RewriteDatabase):
+    """A query by tags and names gives one rewriter for the rules that it selects."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rules: dict[str, NodeRewriter] = {}
+
+    def add(self, rule: NodeRewriter, *tags: str) -> None:
+        """Register a rule. One defined again, as in a notebook, replaces the old one."""
+        if rule.name in self.rules:
+            self.remove(rule.name)
+        self.register(rule.name, rule, "shapeproof", "fast_run", "stabilize", *tags)
+        self.rules[rule.name] = rule
+
+    def remove(self, name: str) -> None:
+        del self.rules[name]
+        unregister(self, name)
+
+    def query(self, *tags: Any, stage: str = "shapeproof") -> Sweeps:
+        selected, staged = super().query(*tags), self.__db__[stage]
+        return Sweeps([r for r in self.rules.values() if r in selected and r in staged])
+
+
+database = RuleDatabase()

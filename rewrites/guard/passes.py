@@ -1,0 +1,64 @@
+"""The guard's passes: one before every other rewrite, and one after all of them."""
+
+from pytensor.graph import FunctionGraph
+from pytensor.graph.rewriting.basic import GraphRewriter
+
+from rewrites.guard.ops import After, Check, Wait
+from rewrites.guard.placement import place_guard
+from shape_infer import facts_of
+
+
+def is_guarded(fgraph: FunctionGraph) -> bool:
+    """Say whether every call that reaches the graph's ops is valid."""
+    return facts_of(fgraph).is_guarded
+
+
+class PlaceGuard(GraphRewriter):
+    """Infers the graph as it was written, and checks what is not proved."""
+
+    def add_requirements(self, fgraph: FunctionGraph) -> None:
+        # Only an inner graph knows its mode before rewriting starts. It was guarded with
+        # the graph around it, which knew more than it does.
+        if hasattr(fgraph, "_compile_mode"):
+            facts_of(fgraph).adopt(None, None)
+
+    def apply(self, fgraph: FunctionGraph) -> None:
+        if not is_guarded(fgraph):
+            # Only a function is sure to compute all of its outputs together.
+            place_guard(fgraph, on_every_output=fgraph.update_mapping is None)
+
+
+class SealGuard(GraphRewriter):
+    """Makes every use of an input wait for the check on entry.
+
+    Until now that check hung on an output, out of other rewrites' way. A data
+    dependency, unlike an ordering, holds in every linker and in a function's copies.
+    """
+
+    def apply(self, fgraph: FunctionGraph) -> None:
+        fgraph.remove_feature(facts_of(fgraph))
+        clients = fgraph.clients
+        entry = {
+            node: None
+            for node in fgraph.apply_nodes
+            if isinstance(node.op, Check) and node.op.on_entry
+        }
+        uses = {
+            variable: [
+                use
+                for use in clients[variable]
+                if use[0] in fgraph.apply_nodes and use[0] not in entry
+            ]
+            for variable in fgraph.inputs
+            if entry and self.must_wait(variable)
+        }
+        if waiting := [variable for variable in uses if uses[variable]]:
+            tokens = [node.outputs[0] for node in entry]
+            gate = After(Wait.SHAPE, len(waiting)).make_node(*waiting, *tokens)
+            for variable, gated in zip(waiting, gate.outputs, strict=True):
+                for node, position in uses[variable]:
+                    fgraph.change_node_input(node, position, gated, "shapeproof_seal")
+
+    @staticmethod
+    def must_wait(variable: object) -> bool:
+        return hasattr(variable.type, "shape")  # type: ignore[attr-defined]

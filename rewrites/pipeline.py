@@ -1,0 +1,100 @@
+"""Turning the guard and the rules on and off, in PyTensor's global rewrite database."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+from pytensor.compile import optdb
+
+from rewrites.guard.passes import PlaceGuard, SealGuard
+from rewrites.registries import unregister
+from rewrites.rule import Stage
+from rewrites.stages import StageDatabase, StartOfPass
+
+
+class Pass(NamedTuple):
+    name: str
+    rewriter: Any
+    tags: tuple[str, ...]
+    #: A position in `optdb`, or the name of one of its equilibria.
+    place: float | str
+    is_final: bool = False
+
+
+# numba and JAX index out of range, so they get the guard even with no rewrites.
+_GUARDED = ("fast_run", "fast_compile", "numba", "jax")
+_RULES = ("fast_run", "fast_compile")
+# PyMC and nutpie select "canonicalize" and "stabilize" before they take a gradient.
+# Plain "canonicalize", with which PyMC derives densities, must not select the guard.
+_BEFORE_GRADIENT = ("stabilize",)
+
+PASSES = [
+    Pass("shapeproof_guard", PlaceGuard(), _GUARDED, -0.5),
+    Pass("shapeproof_early_rules", StageDatabase(Stage.EARLY), _RULES, -0.4),
+    Pass("shapeproof_guard", PlaceGuard(), _BEFORE_GRADIENT, "canonicalize"),
+    Pass(
+        "shapeproof_early_rules",
+        StageDatabase(Stage.EARLY),
+        _BEFORE_GRADIENT,
+        "canonicalize",
+    ),
+    Pass(
+        "shapeproof_start_of_pass",
+        StartOfPass(),
+        (*_RULES, *_BEFORE_GRADIENT),
+        "stabilize",
+    ),
+    Pass(
+        "shapeproof_stable_rules",
+        StageDatabase(Stage.STABLE),
+        (*_RULES, *_BEFORE_GRADIENT),
+        "stabilize",
+        is_final=True,
+    ),
+    Pass("shapeproof_late_rules", StageDatabase(Stage.LATE), _RULES, 3.5),
+    Pass("shapeproof_seal", SealGuard(), _GUARDED, 200),
+]
+
+_lock = threading.RLock()
+_undo: ExitStack | None = None
+
+
+def enable() -> None:
+    """Guard and rewrite all that PyTensor compiles from now on, in every thread."""
+    global _undo
+    with _lock, ExitStack() as undo:
+        if _undo is not None:
+            return
+        for name, rewriter, tags, place, is_final in PASSES:
+            options: dict[str, Any]
+            if isinstance(place, str):
+                database, options = optdb[place], {"final_rewriter": is_final}
+            else:
+                database, options = optdb, {"position": place}
+            database.register(
+                name, rewriter, "shapeproof", *tags, use_db_name_as_tag=False, **options
+            )
+            undo.callback(unregister, database, name)
+        _undo = undo.pop_all()
+
+
+def disable() -> None:
+    """Put PyTensor back as it was. Functions that are compiled stay as they are."""
+    global _undo
+    with _lock:
+        if _undo is not None:
+            _undo.close()
+            _undo = None
+
+
+@contextmanager
+def enabled() -> Iterator[None]:
+    """Enable for a block, and then restore whichever state there was."""
+    with _lock:
+        was_enabled = _undo is not None
+        enable()
+    try:
+        yield
+    finally:
+        (enable if was_enabled else disable)()

@@ -1,0 +1,138 @@
+"""Variables and ops in the words of the user who wrote them."""
+
+import os
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pytensor
+from pytensor.compile.ops import TypeCastingOp
+from pytensor.graph import Apply, Constant, Variable, ancestors
+from pytensor.raise_op import CheckAndRaise
+from pytensor.scalar import Cast
+from pytensor.tensor.basic import ScalarFromTensor, TensorFromScalar
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.math import Dot
+from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
+from pytensor.tensor.subtensor import (
+    AdvancedSubtensor,
+    Subtensor,
+    unflatten_index_variables,
+)
+
+#: How many ancestors are searched for a name or a source line.
+_SEARCH_LIMIT = 40
+_INFIX = {
+    "Add": "+",
+    "Sub": "-",
+    "Mul": "*",
+    "TrueDiv": "/",
+    "IntDiv": "//",
+    "Mod": "%",
+    "Pow": "**",
+    "LT": "<",
+    "LE": "<=",
+    "GT": ">",
+    "GE": ">=",
+    "Dot": "@",
+}
+_UNSEEN = (
+    CheckAndRaise,
+    ScalarFromTensor,
+    SpecifyShape,
+    TensorFromScalar,
+    TypeCastingOp,
+)
+_LIBRARY_FOLDERS = tuple(
+    os.path.join(Path(beside).parents[1], name, "")
+    for beside, names in [
+        (pytensor.__file__, ["pytensor", "pymc", "nutpie", "bambi"]),
+        (__file__, ["rewrites", "shape_infer"]),
+    ]
+    for name in names
+)
+
+
+def op_name(node: Apply) -> str:
+    """Return the op's short name, such as ``Add`` or ``Dot``."""
+    op = node.op
+    if isinstance(op, Elemwise):
+        op = op.scalar_op
+    elif isinstance(op, Blockwise):
+        op = op.core_op
+    return type(op).__name__
+
+
+def describe(variable: Variable, depth: int = 2) -> str:
+    """Return the variable's name, or a short expression in the names behind it."""
+    variable, _ = as_written(variable)
+    if variable.name:
+        return variable.name
+    if isinstance(variable, Constant):
+        data = variable.data
+        if isinstance(data, np.ndarray) and data.size > 6:
+            return f"<constant of shape {data.shape}>"
+        return str(data.tolist() if isinstance(data, np.ndarray) else data)
+    node = variable.owner
+    if node is None:
+        return f"<{variable.type}>"
+    if depth == 0:
+        named = (v.name for v in islice(ancestors([variable]), _SEARCH_LIMIT) if v.name)
+        return f"{op_name(node)}(..{', '.join(islice(named, 3))}..)"
+    return _expression(node, [describe(v, depth - 1) for v in node.inputs[:8]])
+
+
+def _expression(node: Apply, parts: list[str]) -> str:
+    op, name = node.op, op_name(node)
+    if name in _INFIX and isinstance(op, Elemwise | Blockwise | Dot):
+        return f"({f' {_INFIX[name]} '.join(parts)})"
+    if isinstance(op, Shape | Shape_i):
+        return f"{parts[0]}.shape" + (f"[{op.i}]" if isinstance(op, Shape_i) else "")
+    if isinstance(op, Subtensor | AdvancedSubtensor) and parts[op.n_index_vars :]:
+        index = [
+            f"{i.start or ''}:{i.stop or ''}{f':{i.step}' if i.step else ''}"
+            if isinstance(i, slice)
+            else i
+            for i in unflatten_index_variables(parts[1:], op.idx_list)
+        ]
+        return f"{parts[0]}[{', '.join(index)}]"
+    return f"{name}({', '.join(parts[:3])}{', ..' * (len(parts) > 3)})"
+
+
+def as_written(variable: Variable, axis: int | None = None) -> tuple[Variable, int]:
+    """Look behind the ops that PyTensor inserts unasked, and follow an axis there."""
+    position = axis or 0
+    while not variable.name and (node := variable.owner):
+        op = node.op
+        if isinstance(op, DimShuffle) and not op.is_transpose:
+            if axis is not None:
+                if op.new_order[position] == "x":
+                    break
+                position = op.new_order[position]
+        elif not (
+            isinstance(op, _UNSEEN)
+            or (isinstance(op, Elemwise) and isinstance(op.scalar_op, Cast))
+        ):
+            break
+        variable = node.inputs[0]
+    return variable, position
+
+
+def source_line(variable: Variable) -> str:
+    """Return the user's line that made the variable, or else its nearest ancestor."""
+    candidates, indirect = [variable], ""
+    for candidate in candidates:
+        for trace in getattr(candidate.tag, "trace", ()):
+            frames = [f for f in trace if not str(f[0]).startswith(_LIBRARY_FOLDERS)]
+            if not frames:
+                continue
+            file, number, _, text = frames[-1]
+            line = f'File "{file}", line {number}' + (f": {text}" if text else "")
+            # A line that merely called a library says less than one that built the op.
+            if frames[-1] == trace[-1] and candidate.owner:
+                return line
+            indirect = indirect or line
+        if candidate.owner and len(candidates) < _SEARCH_LIMIT:
+            candidates += candidate.owner.inputs
+    return indirect

@@ -1,0 +1,117 @@
+"""Obligations: what must hold for an op to be valid, and what to say if it does not."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from string import Formatter
+from typing import Any, NamedTuple
+
+from pytensor.graph import Apply, Variable
+
+from shape_infer.describe import as_written, describe, op_name, source_line
+from shape_infer.errors import ShapeError
+from shape_infer.sizes import (
+    FALSE,
+    Claim,
+    ClaimLike,
+    Size,
+    SizeLike,
+    Symbol,
+    select,
+    symbols_of,
+)
+
+
+class Axis(NamedTuple):
+    """One axis of a variable, as a message names it."""
+
+    variable: Variable
+    axis: int
+    length: SizeLike
+
+    def __str__(self) -> str:
+        variable, axis = as_written(self.variable, self.axis)
+        text = f"axis {axis} of {describe(variable)}"
+        if variable.owner and isinstance(self.length, Size):
+            own = f"{describe(variable)}.shape[{axis}]"
+            if str(self.length) != own and len(symbols_of(self.length)) < 4:
+                text += f" (from {self.length})"
+        return text
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A claim with its finished message. It refers to no graph, so ops can hold it."""
+
+    claim: ClaimLike
+    error: type[ShapeError]
+    #: Its numbered fields take `values`.
+    template: str
+    values: tuple[SizeLike, ...]
+
+    def map(self, function: Callable[[Any], Any]) -> "Condition":
+        """Return the condition with `function` applied to its claim and its values."""
+        values = tuple(map(function, self.values))
+        return Condition(function(self.claim), self.error, self.template, values)
+
+    @property
+    def symbols(self) -> tuple[Symbol, ...]:
+        parts = (self.claim, *self.values)
+        return tuple(dict.fromkeys(s for part in parts for s in symbols_of(part)))
+
+    def failure(self, value_of: Callable[[SizeLike], Any]) -> ShapeError:
+        """Return the error to raise, with each of its values given by `value_of`."""
+        values = [value_of(value) for value in self.values]
+        return self.error(str(self.error(self.template, *values)))
+
+
+@dataclass(frozen=True, eq=False)
+class Obligation:
+    """A claim that one node needs. Its message is written only if it stays open."""
+
+    node: Apply | None
+    claim: ClaimLike
+    #: A template over `fields`, or the finished condition.
+    message: str | Condition
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    error: type[ShapeError] = ShapeError
+    #: Proving this proves the claim. It may use bounds that are not worth computing.
+    sufficient: ClaimLike = FALSE
+
+    @property
+    def sizes(self) -> list[Any]:
+        """The claim, and the sizes and claims that the message shows."""
+        if isinstance(self.message, Condition):
+            return [self.claim, *self.message.values]
+        shown = self.fields.values()
+        return [self.claim, *(x for x in shown if isinstance(x, Size | Claim))]
+
+    def condition(self) -> Condition:
+        """Write the message: names become text, and sizes numbered fields."""
+        if isinstance(self.message, Condition):
+            return self.message
+        pieces: list[str] = []
+        values: list[SizeLike] = []
+        for text, name, spec, _ in Formatter().parse(self.message):
+            pieces.append(_as_text(text))
+            if name is None:
+                continue
+            value = self.fields[name]
+            if isinstance(value, Claim | bool):
+                value = select(value, 1, 0)
+            if isinstance(value, Size | int):
+                pieces.append(f"{{{len(values)}{':' if spec else ''}{spec}}}")
+                values.append(value)
+            else:
+                is_variable = isinstance(value, Variable)
+                pieces.append(_as_text(describe(value) if is_variable else str(value)))
+        template = "".join(pieces)
+        if self.node is not None:
+            line = source_line(self.node.outputs[-1])
+            template = f"{op_name(self.node)}: {template}"
+            template += _as_text(f"\n  {line}") if line else ""
+        # An error without values is not formatted, so there is always one.
+        return Condition(self.claim, self.error, template, tuple(values) or (0,))
+
+
+def _as_text(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
