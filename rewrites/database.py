@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, TextIO
 
-from pytensor.graph import FunctionGraph
+from pytensor.graph import Apply, FunctionGraph
 from pytensor.graph.rewriting.basic import (
+    DispatchingFeature,
     NodeProcessingGraphRewriter,
     NodeRewriter,
     OpToRewriterTracker,
@@ -19,6 +20,8 @@ from rewrites.registries import unregister
 
 #: Rules that undo each other stop here. The graph is right after any number of sweeps.
 MAX_SWEEPS = 25
+#: What a rule builds is simplified before its users see it, this many times over.
+MAX_GENERATIONS = 3
 
 type Profile = dict[str, tuple[int, float]]
 
@@ -40,18 +43,37 @@ class Sweeps(NodeProcessingGraphRewriter):
     def apply(self, fgraph: FunctionGraph) -> Profile:
         fired: Counter[str] = Counter()
         seconds: dict[str, float] = dict.fromkeys((r.name for r in self.rules), 0.0)
-        for _ in range(MAX_SWEEPS):
-            before = fired.total()
-            for node in list(toposort(fgraph.outputs)):
-                for rule in self._tracker.get_trackers(node.op):
-                    if node not in fgraph.apply_nodes:
-                        break
-                    start = time.perf_counter()
-                    fired[rule.name] += self.process_node(fgraph, node, rule, False)
-                    seconds[rule.name] += time.perf_counter() - start
-            if fired.total() == before:
-                break
+        fresh: list[Apply] = []
+        fgraph.attach_feature(listener := DispatchingFeature(fresh.append, None, None))
+        try:
+            for _ in range(MAX_SWEEPS):
+                before = fired.total()
+                stack = [(node, 0) for node in toposort(fgraph.outputs)][::-1]
+                while stack:
+                    node, generation = stack.pop()
+                    self._try_rules(fgraph, node, fired, seconds)
+                    if generation < MAX_GENERATIONS:
+                        stack += [(new, generation + 1) for new in reversed(fresh)]
+                    fresh.clear()
+                if fired.total() == before:
+                    break
+        finally:
+            fgraph.remove_feature(listener)
         return {name: (fired[name], seconds[name]) for name in seconds}
+
+    def _try_rules(
+        self,
+        fgraph: FunctionGraph,
+        node: Apply,
+        fired: Counter[str],
+        seconds: dict[str, float],
+    ) -> None:
+        for rule in self._tracker.get_trackers(node.op):
+            if node not in fgraph.apply_nodes:
+                break
+            start = time.perf_counter()
+            fired[rule.name] += self.process_node(fgraph, node, rule, False)
+            seconds[rule.name] += time.perf_counter() - start
 
     @classmethod
     def print_profile(cls, stream: TextIO, profile: Profile, level: int = 0) -> None:
