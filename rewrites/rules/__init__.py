@@ -5,5 +5,22 @@ from rewrites.rules import shape
 from rewrites.rules import switch
 from rewrites.rules import alloc
 from rewrites.rules import slices
+from rewrites.rules import ranges
+from rewrites.rules import parameter_checks
+from rewrites.rules import logspace
+from rewrites.rules import gather
+from rewrites.rules import columns
+from rewrites.rules import data
 
-__all__ = ["alloc", "shape", "slices", "switch"]
+__all__ = [
+    "alloc",
+    "columns",
+    "data",
+    "gather",
+    "logspace",
+    "parameter_checks",
+    "ranges",
+    "shape",
+    "slices",
+    "switch",
+]

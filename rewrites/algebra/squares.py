@@ -1,0 +1,191 @@
+"""Sums of squared residuals from sufficient statistics."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from rewrites.algebra.groups import Groups, equal_rows
+from rewrites.algebra.least_squares import Compressed, compress
+from rewrites.algebra.match import (
+    constant,
+    data_of,
+    factors,
+    operands,
+    product,
+    squared,
+    total,
+)
+from rewrites.algebra.rows import Selection, sources
+from rewrites.algebra.terms import Term, design_of, expand, merged, weighted
+
+MAX_LOCAL = 6  # Coefficients that vary by group. The graph grows with its square.
+MAX_COMMON = 600  # Columns of the design. The work at compile time is rows * this ** 2.
+
+Factors = list[tuple[Variable, int]]
+
+
+@dataclass(frozen=True)
+class _Square:
+    """``weight * outer * (inner * (offset + sum(mean))) ** 2`` in each of ``rows``."""
+
+    rows: np.ndarray
+    weight: np.ndarray
+    outer: Factors
+    inner: Factors
+    offset: np.ndarray
+    mean: list[Term]
+
+    @property
+    def varying_scales(self) -> list[Variable]:
+        return [x for x, _ in self.outer + self.inner if x.type.shape != (1,)]
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """A split of the mean into coefficients of a group and coefficients of all."""
+
+    local: list[tuple[np.ndarray, Variable]]  # A column, and a vector over the rows.
+    common: list[tuple[np.ndarray, Variable]]  # Columns, and as many coefficients.
+    groups: Groups
+
+    @property
+    def width(self) -> int:
+        return sum(columns.shape[1] for columns, _ in self.common)
+
+    def work(self, terms: int) -> float:
+        """Count multiplications, with a few for each term of the mean."""
+        q, k = len(self.local), self.width
+        return len(self.groups) * (q * (q + k + 1) + 4 * terms) + k * k
+
+
+def sum_of_squares(term: Term) -> Variable | None:
+    """Return the sum of ``term`` over its rows, with shape (1,), if that is less work."""
+    sign = np.sign(term.weight[term.support])
+    if term.atom is None or not (sign[0] != 0 and (sign == sign[0]).all()):
+        return None
+    if (square := _match(term.atom, term)) is None:
+        return None
+    layout = min(_layouts(square), key=lambda x: x.work(len(square.mean)), default=None)
+    if layout is None:
+        return None
+    rows = square.rows
+    statistics = compress(
+        square.offset[rows],
+        np.column_stack(
+            [np.empty((len(rows), 0)), *(z[rows] for z, _ in layout.local)]
+        ),
+        np.hstack([np.empty((len(rows), 0)), *(X[rows] for X, _ in layout.common)]),
+        np.abs(square.weight[rows]),
+        layout.groups,
+    )
+    if statistics is None:
+        return None
+    result = _build(square, layout, statistics)
+    return term.scaling(result if sign[0] > 0 else -result)
+
+
+def _match(atom: Variable, term: Term) -> _Square | None:
+    outer = factors(atom)
+    found = next((f for f in outer if f[1] == 1 and squared(f[0]) is not None), None)
+    if found is None:
+        return None
+    outer.remove(found)
+    inner, residual = [], None
+    for factor, power in factors(squared(found[0])):
+        if twice := _times_square(term, factor, power):
+            term = twice
+        elif residual is None and power == 1 and _may_be_residual(factor):
+            residual = factor
+        else:
+            inner.append((factor, power))
+    n = len(term.weight)
+    residual = constant(np.ones(1)) if residual is None else residual
+    expansion = expand(residual, n, for_sum=False)
+    if expansion is None:
+        return None
+    offset, mean = np.zeros(n, np.longdouble), []
+    for part in expansion.terms:
+        if part.atom is None and not part.scaling:
+            offset += part.weight
+        else:
+            mean.append(part)
+    rows = np.flatnonzero(term.support)
+    return _Square(rows, term.weight, outer, inner, offset, merged(mean))
+
+
+def _times_square(term: Term, factor: Variable, power: int) -> Term | None:
+    if (data := data_of(factor)) is None or (once := term.times(data, power)) is None:
+        return None
+    return once.times(data, power)
+
+
+def _may_be_residual(x: Variable) -> bool:
+    return x.type.shape != (1,) and bool(operands(x, (ps.Add, ps.Sub)) or design_of(x))
+
+
+def _layouts(square: _Square) -> Iterator[_Layout]:
+    """Yield the layouts that leave at most half of the rows."""
+    one, scales = constant(np.ones(1)), square.varying_scales
+    local, common, values = [], [], []
+    for term in square.mean:
+        value = term.scaling(one if term.atom is None else term.atom)
+        values.append(weighted(term.weight, value))
+        if scales:  # Groups that are scaled apart cannot pool their rows.
+            local.append((term.weight, value))
+        elif term.atom is None:
+            common.append((term.weight[:, None], value))
+        elif design := design_of(term.atom):
+            common.append((term.weight[:, None] * design[0], term.scaling(design[1])))
+        else:
+            local.append((term.weight, value))
+    splits = [(local, common)]
+    if values and len(local) + len(common) > 1:
+        splits.append(([(np.ones(len(square.weight)), total(values))], []))
+    for local, common in splits:
+        traced = sources(*(value for _, value in local), *scales)
+        if traced.only_data and len(local) <= MAX_LOCAL:
+            layout = _Layout(local, common, equal_rows(traced.columns, square.rows))
+            left = len(layout.groups) * max(len(local), 1) + layout.width
+            if layout.width <= MAX_COMMON and 2 * left <= len(square.rows):
+                yield layout
+
+
+def _build(square: _Square, layout: _Layout, s: Compressed) -> Variable:
+    select = Selection(layout.groups.first)
+    inner = [(select(x), power) for x, power in square.inner]
+    outer = [(select(x), power) for x, power in square.outer]
+
+    def summed(*residuals: Variable) -> Variable:
+        squares = [pt.sqr(product([(r, 1), *inner])) for r in residuals]
+        return product([(total(squares), 1), *outer]).sum(keepdims=True)
+
+    du = [
+        select(u) - constant(u0) for (_, u), u0 in zip(layout.local, s.u0, strict=True)
+    ]
+    local = [
+        [constant(s.local_offset[j])]
+        + [constant(s.triangle[j, k]) * du[k] for k in range(j, len(du))]
+        for j in range(len(du))
+    ]
+    if square.varying_scales:
+        return summed(*map(total, local), constant(s.remainder))
+    sums = [summed(constant(np.linalg.norm(s.remainder, keepdims=True)))]
+    if layout.common:
+        b = [pt.specify_shape(b, X.shape[1]) for X, b in layout.common]
+        db = pt.concatenate(b) - constant(s.b0)
+        for parts, coupling in zip(local, s.coupling, strict=True):
+            parts.append(_times(coupling, db))
+        sums.append(summed(constant(s.common_offset) + _times(s.common, db)))
+    if local:
+        sums.append(summed(*map(total, local)))
+    return total(sums)
+
+
+def _times(matrix: np.ndarray, vector: Variable) -> Variable:
+    if matrix.shape[1] == 1:
+        return constant(matrix[:, 0].copy()) * vector
+    return pt.dot(constant(np.ascontiguousarray(matrix)), vector)

@@ -1,0 +1,141 @@
+"""Less work on rows, given constant data: statistics, repeated rows, split rows."""
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Apply, Variable
+from pytensor.tensor.elemwise import CAReduce, Elemwise
+from pytensor.tensor.math import All, Any, Dot, Sum
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+
+from rewrites.algebra.cost import LEAST_SAVING, SPECIAL, cost_per_entry, saving
+from rewrites.algebra.folding import evaluate
+from rewrites.algebra.groups import Groups, equal_rows
+from rewrites.algebra.match import FLOATS, number_of, static_size
+from rewrites.algebra.missing import fails_only_on_nan, tested_for_nan
+from rewrites.algebra.rows import Selection, sources
+from rewrites.algebra.summation import candidate_sums
+from rewrites.algebra.terms import expand, weighted
+from rewrites.evidence import Evidence
+from rewrites.rule import Stage, rule
+
+MIN_ROWS = 8
+MAX_MASKS = 4  # Ways to split the rows that are tried at a time.
+
+
+@rule(Elemwise, CAReduce, Dot, AdvancedSubtensor, Subtensor, stages=[Stage.STABLE])
+def fold_data(node: Apply, facts: Evidence) -> Variable | None:
+    """Compute a function of broadcast constants once, at compile time."""
+    uniform = all(number_of(x) is not None for x in node.inputs)
+    if uniform and static_size(node.outputs[0]) != 1:
+        return None  # Smaller as it is.
+    return evaluate(node)
+
+
+@rule(Sum, stages=[Stage.STABLE])
+def sum_from_statistics(node: Apply, facts: Evidence) -> Variable | None:
+    """Sum each term from statistics of the data, or once for each distinct row."""
+    [x] = node.inputs
+    n = _rows_summed(node, facts)
+    if (
+        n is None
+        or x.type.ndim != 1
+        or (expansion := expand(x, n, for_sum=True)) is None
+    ):
+        return None
+    return _cheapest(list(candidate_sums(expansion, n)), node, n, facts)
+
+
+@rule(Sum, stages=[Stage.STABLE])
+def sum_distinct_rows(node: Apply, facts: Evidence) -> Variable | None:
+    """sum(f(data)) -> sum(counts * f(distinct rows of data))."""
+    [x] = node.inputs
+    if (n := _rows_summed(node, facts)) is None:
+        return None
+    if (groups := _repeated_rows(x, n, facts)) is None:
+        return None
+    terms = weighted(groups.sum(np.ones(n)), Selection(groups.first)(x))
+    return _cheapest([terms.sum(node.op.axis)], node, n, facts)
+
+
+@rule(Sum, stages=[Stage.STABLE])
+def split_rows_on_data(node: Apply, facts: Evidence) -> Variable | None:
+    """Sum apart the rows on either side of a switch that depends on data alone."""
+    [x] = node.inputs
+    if (n := _rows_summed(node, facts)) is None:
+        return None
+    masks = [mask for mask in sources(x).masks if mask.any() and not mask.all()]
+    candidates = [
+        pt.add(
+            *(
+                Selection(np.flatnonzero(side))(x).sum(node.op.axis)
+                for side in (mask, ~mask)
+            )
+        )
+        for mask in masks[:MAX_MASKS]
+    ]
+    return _cheapest(candidates, node, n, facts) if candidates else None
+
+
+@rule(All, Any, stages=[Stage.STABLE])
+def check_distinct_rows(node: Apply, facts: Evidence) -> Variable | None:
+    """all(f(data)) -> all(f(distinct rows of data)), and the same for any."""
+    [x] = node.inputs
+    if (n := _rows_reduced(node, facts)) is None:
+        return None
+    if tested_for_nan(x) is None and fails_only_on_nan(x):
+        return None  # A parameter check may need no rows at all for this.
+    if (groups := _repeated_rows(x, n, facts)) is None:
+        return None
+    # The rows are often shared with a sum, which can shrink only once this has.
+    facts.require(2 * len(groups) <= n, "at most half of the rows are distinct")
+    return node.op(Selection(groups.first)(x))
+
+
+@rule(Elemwise, stages=[Stage.STABLE])
+def tabulate_special_function(node: Apply, facts: Evidence) -> Variable | None:
+    """f(data, a) -> f(distinct data, a)[row], for a costly f such as gammaln."""
+    x = node.outputs[0]
+    if node.nout > 1 or x.type.ndim == 0 or cost_per_entry(node) < SPECIAL:
+        return None
+    n = facts.shape(x)[0]
+    if not isinstance(n, int) or n < MIN_ROWS:
+        return None
+    if (groups := _repeated_rows(x, n, facts)) is None:
+        return None
+    facts.require(4 * len(groups) <= n, "at most a quarter of the rows are distinct")
+    return _cheapest([Selection(groups.first)(x)[groups.label]], node, n, facts)
+
+
+def _rows_reduced(node: Apply, facts: Evidence) -> int | None:
+    """Return the number of rows, if it is fixed and the node reduces over them."""
+    [x], axes = node.inputs, node.op.axis
+    if x.type.ndim == 0 or (axes is not None and 0 not in axes):
+        return None
+    n = facts.shape(x)[0]
+    return n if isinstance(n, int) and n >= MIN_ROWS else None
+
+
+def _rows_summed(node: Apply, facts: Evidence) -> int | None:
+    """The same, for a sum of floats that depends on data."""
+    [x] = node.inputs
+    if x.type.dtype not in FLOATS or node.out.type.dtype not in FLOATS:
+        return None
+    n = _rows_reduced(node, facts)
+    return n if n is not None and sources(x).columns else None
+
+
+def _repeated_rows(x: Variable, n: int, facts: Evidence) -> Groups | None:
+    traced = sources(x)
+    if not (traced.only_data and traced.columns):
+        return None
+    groups = equal_rows(traced.columns, np.arange(n))
+    facts.require(len(groups) < n, "the data has repeated rows")
+    return groups
+
+
+def _cheapest(
+    candidates: list[Variable], node: Apply, n: int, facts: Evidence
+) -> Variable:
+    savings = [saving(facts.fgraph, node.out, new, n) for new in candidates]
+    facts.require(max(savings) > LEAST_SAVING, "it saves work")
+    return candidates[int(np.argmax(savings))].astype(node.out.type.dtype)
