@@ -5,14 +5,17 @@ from rewrites.database import database
 from rewrites.gradient import grad
 from rewrites.pipeline import disable, enable, enabled
 from rewrites.rule import RuleError, Stage, rule
+from rewrites.verify import VerificationError, verify
 
 __all__ = [
     "RuleError",
     "Stage",
+    "VerificationError",
     "database",
     "disable",
     "enable",
     "enabled",
     "grad",
     "rule",
+    "verify",
 ]

@@ -1,6 +1,7 @@
 """Symbolic shapes and obligations for PyTensor graphs. It changes no graph."""
 
 import shape_infer.ops  # noqa: F401
+from shape_infer.broadcasting import broadcast_shapes
 from shape_infer.declared import tensor
 from shape_infer.errors import IndexRangeError, ShapeError
 from shape_infer.facts import Facts, facts_of
@@ -14,6 +15,7 @@ __all__ = [
     "IndexRangeError",
     "ShapeError",
     "Verdict",
+    "broadcast_shapes",
     "eq",
     "facts_of",
     "maximum",

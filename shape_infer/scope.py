@@ -11,6 +11,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Variable
 
+from shape_infer.broadcasting import ONLY_STATIC_ONES, Meeting, aligned
 from shape_infer.errors import IndexRangeError, ShapeError
 from shape_infer.obligations import Axis, Obligation
 from shape_infer.probes import Measure
@@ -33,9 +34,7 @@ if TYPE_CHECKING:
 type Shape = tuple[SizeLike, ...]
 
 _UNEQUAL = "{a} has length {m}, but {b} has length {n}"
-_NOT_BROADCAST = (
-    _UNEQUAL + "{is_one:?. Only an axis whose static length is 1 broadcasts}"
-)
+_NOT_BROADCAST = _UNEQUAL + "{is_one:?. " + ONLY_STATIC_ONES + "}"
 _OUT_OF_RANGE = (
     "{index} holds {bad}, but {axis} has length {n}, which allows {first} to {last}"
     "{one_based:?. The labels look 1-based: subtract 1}"
@@ -113,21 +112,26 @@ class Scope:
         """Require that some axes are equally long, and return that length."""
         a, *others = axes
         for b in others:
-            m, n = a.length, b.length
-            if (claim := eq(m, n)) is not TRUE:
-                named = self._is_named(m) and self._is_named(n)
-                self.require(
-                    claim,
-                    "{p} ({m}) and {q} ({n}) differ: " * named + message,
-                    a=a,
-                    m=m,
-                    p=str(m),
-                    b=b,
-                    n=n,
-                    q=str(n),
-                    is_one=eq(m, 1) | eq(n, 1),
-                )
+            self._require_of_pair(eq(a.length, b.length), message, a, b)
         return next((x.length for x in axes if isinstance(x.length, int)), a.length)
+
+    def _require_of_pair(
+        self, claim: ClaimLike, message: str, a: Axis, b: Axis
+    ) -> None:
+        if claim is not TRUE:
+            m, n = a.length, b.length
+            named = self._is_named(m) and self._is_named(n)
+            self.require(
+                claim,
+                "{p} ({m}) and {q} ({n}) differ: " * named + message,
+                a=a,
+                m=m,
+                p=str(m),
+                b=b,
+                n=n,
+                q=str(n),
+                is_one=eq(m, 1) | eq(n, 1),
+            )
 
     def _is_named(self, length: SizeLike) -> bool:
         probes = self.inference.probes
@@ -136,7 +140,7 @@ class Scope:
     def broadcast(self, operands: Iterable[Sequence[Axis]]) -> Shape:
         """Broadcast by PyTensor's rule, from the right, and return the shape."""
         shape = []
-        for axes in _aligned(operands):
+        for axes in aligned(operands):
             long = [axis for axis in axes if not is_static_one(axis)]
             shape.append(self.agree(*long, message=_NOT_BROADCAST) if long else 1)
         return tuple(shape)
@@ -144,16 +148,16 @@ class Scope:
     def broadcast_at_run_time(self, operands: Iterable[Sequence[Axis]]) -> Shape:
         """Broadcast by NumPy's rule, under which any axis of length 1 stretches."""
         result = []
-        for first, *others in _aligned(operands):
-            m = first.length
-            for axis in others:
-                n = axis.length
-                self.require(
-                    eq(m, n) | eq(m, 1) | eq(n, 1), _UNEQUAL, a=first, m=m, b=axis, n=n
-                )
-                first = axis if eq(m, 1) is TRUE else first
-                m = select(eq(m, 1), n, m)
-            result.append(m)
+        for axes in aligned(operands):
+            distinct = list({axis.length: axis for axis in axes}.values())
+            length: SizeLike = 1
+            for k, b in enumerate(distinct):
+                # Each pair is compared, so that a message names the two that clash.
+                for a in distinct[:k]:
+                    claim = Meeting(a.length, b.length).is_valid
+                    self._require_of_pair(claim, _UNEQUAL, a, b)
+                length = Meeting(length, b.length).length
+            result.append(length)
         return tuple(result)
 
     def reclassify(self, start: int, error: type[ShapeError]) -> None:
@@ -262,12 +266,3 @@ class Scope:
 def is_static_one(axis: Axis) -> bool:
     """Say whether PyTensor broadcasts this axis: its type, not a proof, must say 1."""
     return axis.variable.type.shape[axis.axis] == 1
-
-
-def _aligned(operands: Iterable[Sequence[Axis]]) -> list[list[Axis]]:
-    """Return, for each axis of a broadcast's result, the axes that meet there."""
-    operands = list(operands)
-    return [
-        [operand[k] for operand in operands if len(operand) >= -k]
-        for k in range(-max(map(len, operands), default=0), 0)
-    ]

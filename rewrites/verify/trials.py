@@ -1,0 +1,151 @@
+"""One graph, compiled without a rewrite and with it."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytensor
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.compile.aliasing import Supervisor
+from pytensor.compile.mode import Mode
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph import Constant, FunctionGraph, Variable
+from pytensor.graph.features import Feature
+from pytensor.graph.rewriting.basic import GraphRewriter, NodeRewriter, dfs_rewriter
+from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.tensor.rewriting.shape import ShapeFeature
+
+from rewrites import journal
+from rewrites.guard.passes import SealGuard
+from rewrites.guard.placement import place_guard
+from rewrites.pipeline import enabled
+from rewrites.rule import Rule
+from shape_infer import ShapeError
+
+type Rewrite = NodeRewriter | GraphRewriter
+type Compiled = Callable[..., Any]
+
+
+class Trial(NamedTuple):
+    #: The setting, as a failure names it.
+    setting: str
+    before: Compiled
+    after: Compiled
+    #: Whether a NaN must stay one. PyTensor's own algebra turns ``0 / 0`` into 1.
+    keeps_nan: bool
+
+
+class _Changes(Feature):
+    count = 0
+
+    def on_change_input(self, *args: Any, **kwargs: Any) -> None:
+        self.count += 1
+
+
+def _has_numbers(variable: Variable) -> bool:
+    kind = variable.type
+    return isinstance(kind, ps.ScalarType | pt.TensorType) or hasattr(kind, "dims")
+
+
+class Example:
+    """A graph to rewrite. It is copied for each trial, and never changed."""
+
+    def __init__(self, graph: Any) -> None:
+        self.outputs = list(graph) if isinstance(graph, list | tuple) else [graph]
+        if not self.outputs or not all(
+            isinstance(out, Variable) and _has_numbers(out) for out in self.outputs
+        ):
+            raise TypeError(
+                f"verify takes a graph as a tensor or a list of tensors, not {graph!r}"
+            )
+        self._roots = [
+            x for x in graph_inputs(self.outputs) if not isinstance(x, Constant)
+        ]
+        #: Shared tensors are drawn anew too, since their values are no facts.
+        self.inputs = list(filter(_has_numbers, self._roots))
+        for x in self._roots:
+            if not (_has_numbers(x) or isinstance(x, SharedVariable)):
+                raise TypeError(f"verify cannot draw values for {x}, of type {x.type}")
+
+    @property
+    def tolerance(self) -> float:
+        """About half of the digits of the least precise float that is computed."""
+        dtypes = [
+            np.dtype(v.type.dtype)
+            for v in ancestors(self.outputs)
+            if _has_numbers(v) and not isinstance(v, Constant)
+        ]
+        steps = [np.finfo(dtype).eps for dtype in dtypes if dtype.kind in "fc"]
+        return float(max(steps, default=np.finfo("float64").eps)) ** 0.5
+
+    def rewritten(self, rewrite: Rewrite, guarded: bool) -> list[Variable] | None:
+        """Return the outputs after a rewrite, or None if it did not fire."""
+        try:
+            fgraph = self._copy(guarded)
+        except ShapeError:
+            return None
+        fgraph.attach_feature(Supervisor(fgraph.inputs))
+        if not isinstance(rewrite, Rule):
+            fgraph.attach_feature(ShapeFeature())
+        fgraph.attach_feature(changes := _Changes())
+        if isinstance(rewrite, NodeRewriter):
+            rewrite = dfs_rewriter(rewrite, ignore_newtrees=True, failure_callback=None)
+        rewrite.rewrite(fgraph)
+        if not changes.count:
+            return None
+        if guarded:
+            SealGuard().apply(fgraph)
+        return fgraph.outputs
+
+    def alone(self, rewrite: Rewrite, guarded: bool, linker: str) -> Trial | None:
+        """Return the trial of a rewrite with no other, if it fires."""
+        if (outputs := self.rewritten(rewrite, guarded)) is None:
+            return None
+        before = self._compile(self._copy(guarded).outputs, _as_it_is("py"))
+        after = self._compile(outputs, _as_it_is(linker))
+        return Trial(f"{'with' if guarded else 'without'} a guard", before, after, True)
+
+    def in_pipeline(self, rule: str | None, linker: str) -> Trial | None:
+        """Return the trial of all rewrites together, if `rule` is None or fires."""
+        mode = Mode(linker, "fast_run").including(*filter(None, [rule]))
+        with enabled(), journal.recording() as events:
+            try:
+                after = self._compile(self.outputs, mode)
+            except ShapeError as error:
+                after = partial(_raise, error)
+        if rule and not any(e.rule == rule and e.unproved is None for e in events):
+            return None
+        before = self._compile(self.outputs, _as_it_is("py"))
+        return Trial("with the guard and all rewrites", before, after, False)
+
+    def _copy(self, guarded: bool) -> FunctionGraph:
+        fgraph = FunctionGraph(self._roots, self.outputs, clone=True, copy_inputs=False)
+        if guarded:
+            place_guard(fgraph, on_every_output=True)
+        return fgraph
+
+    def _compile(self, outputs: Sequence[Variable], mode: Mode) -> Compiled:
+        # Each function gets its own copy of a random generator, so all draw alike.
+        fresh = {
+            x: x.type(x.name) if _has_numbers(x) else pytensor.shared(x.get_value())
+            for x in self._roots
+            if isinstance(x, SharedVariable)
+        }
+        return pytensor.function(
+            [fresh.get(x, x) for x in self.inputs],
+            list(outputs),
+            mode=mode,
+            givens=fresh,
+            accept_inplace=True,
+            on_unused_input="ignore",
+        )
+
+
+def _as_it_is(linker: str) -> Mode:
+    return Mode(linker, None).excluding("shapeproof")
+
+
+def _raise(error: Exception, *arguments: Any) -> None:
+    raise error
