@@ -1,26 +1,87 @@
 """Gradients that raise whenever the forward graph would."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pytensor
+from pytensor.compile.builders import OpFromGraph
 from pytensor.conditional.op import IfElse
-from pytensor.graph import Variable
+from pytensor.graph import FunctionGraph, Variable, graph_replace
 from pytensor.graph.traversal import toposort
+from pytensor.scan.op import Scan
 
 from rewrites.guard.ops import anchored
+from rewrites.inner_graphs import core_op, with_inner_graph
+from rewrites.mends.indexing import with_right_gradient
 from shape_infer.decide import Status, eager_nodes
 from shape_infer.declared import declared_shape
 from shape_infer.queries import survey_of
 
 
-def grad(cost: Any, wrt: Any, *args: Any, **kwargs: Any) -> Any:
+def grad(
+    cost: Any,
+    wrt: Any,
+    consider_constant: Any = None,
+    disconnected_inputs: str = "raise",
+    add_names: bool = True,
+    known_grads: Any = None,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
     """`pytensor.grad`, keeping the obligations that a gradient's own graph may lack."""
-    gradients = pytensor.grad(cost, wrt, *args, **kwargs)
-    forward = [*([] if cost is None else [cost]), *(kwargs.get("known_grads") or ())]
+    forward = [v for v in (cost, *(known_grads or ())) if isinstance(v, Variable)]
+    copies = _with_right_gradients(forward)
+
+    def copied(variables: Any) -> Any:
+        return _each(variables, lambda v: copies.get(v, v) if copies else v)
+
+    gradients = pytensor.grad(
+        copied(cost),
+        copied(wrt),
+        copied(consider_constant),
+        disconnected_inputs,
+        add_names,
+        known_grads and {copied(v): gradient for v, gradient in known_grads.items()},
+        *args,
+        **kwargs,
+    )
+    originals = {copy: original for original, copy in copies.items()}
     unproved = _unproved(forward)
-    if isinstance(gradients, list | tuple):
-        return type(gradients)(anchored(each, unproved) for each in gradients)
-    return anchored(gradients, unproved)
+
+    def finished(gradient: Any) -> Any:
+        if not isinstance(gradient, Variable):
+            return gradient
+        if originals:
+            gradient = graph_replace(gradient, originals, strict=False)
+        result = anchored(gradient, unproved)
+        result.name = gradient.name
+        return result
+
+    return _each(gradients, finished)
+
+
+def _each(variables: Any, function: Callable[[Any], Any]) -> Any:
+    if isinstance(variables, list | tuple):
+        return type(variables)(map(function, variables))
+    return function(variables)
+
+
+def _with_right_gradients(outputs: list[Variable]) -> dict[Variable, Variable]:
+    """Copy the graph from each op on whose gradient is wrong, with a mended op there."""
+    copies: dict[Variable, Variable] = {}
+    for node in toposort(outputs):
+        op = with_right_gradient(node)
+        if isinstance(core_op(node), OpFromGraph | Scan):
+            inner = core_op(node).fgraph.unfreeze()
+            if changed := _with_right_gradients(inner.outputs):
+                results = [changed.get(output, output) for output in inner.outputs]
+                inner = FunctionGraph(inner.inputs, results, clone=False)
+                op = with_inner_graph(node, inner)
+        if op or any(variable in copies for variable in node.inputs):
+            copy = node.clone_with_new_inputs([copies.get(v, v) for v in node.inputs])
+            copy.op = op or copy.op
+            copies.update(zip(node.outputs, copy.outputs, strict=True))
+    return copies
 
 
 def _unproved(outputs: list[Variable]) -> list[Variable]:

@@ -7,7 +7,11 @@ from typing import Any, NamedTuple
 
 from pytensor.compile import optdb
 
+from rewrites.guard.branches import SeparateBranches
 from rewrites.guard.passes import PlaceGuard, SealGuard
+from rewrites.jax import ConcreteSizes, MovingWindows
+from rewrites.mends import mend_stock_rewrites
+from rewrites.mends.scan import RestoreRowShapes
 from rewrites.registries import unregister
 from rewrites.rule import Stage
 from rewrites.stages import StageDatabase, StartOfPass
@@ -53,6 +57,10 @@ PASSES = [
         is_final=True,
     ),
     Pass("shapeproof_late_rules", StageDatabase(Stage.LATE), _RULES, 3.5),
+    Pass("shapeproof_row_shapes", RestoreRowShapes(), _GUARDED, 4.5),
+    Pass("shapeproof_branches", SeparateBranches(), ("numba", "jax"), 48.85),
+    Pass("shapeproof_jax_windows", MovingWindows(), ("jax",), -0.3),
+    Pass("shapeproof_jax_sizes", ConcreteSizes(), ("jax",), 99),
     Pass("shapeproof_seal", SealGuard(), _GUARDED, 200),
 ]
 
@@ -76,6 +84,7 @@ def enable() -> None:
                 name, rewriter, "shapeproof", *tags, use_db_name_as_tag=False, **options
             )
             undo.callback(unregister, database, name)
+        mend_stock_rewrites(undo)
         _undo = undo.pop_all()
 
 

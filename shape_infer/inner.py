@@ -28,7 +28,6 @@ class InnerGraph:
     """
 
     def __init__(self, op: Op, scope: Scope, skipped: Claim = FALSE) -> None:
-        self.op = op
         self.fgraph = op.fgraph.unfreeze()
         #: Holds on the calls that never evaluate the inner graph.
         self.skipped = skipped

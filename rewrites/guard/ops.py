@@ -180,18 +180,26 @@ def anchored(value: Any, tokens: Sequence[Variable]) -> Any:
     return After(Wait.ANCHOR)(value, *tokens) if is_tensor and tokens else value
 
 
+def readings_of(
+    symbols: Iterable[Symbol], inference: Inference
+) -> tuple[dict[Symbol, Reading], list[Variable]]:
+    """Return how a node reads each of these symbols, and the inputs that it needs."""
+    sources: dict[Variable, int] = {}
+    readings = {}
+    for symbol in symbols:
+        variable, measure, at = inference.probes[symbol]
+        position = sources.setdefault(variable, len(sources))
+        readings[symbol] = Reading(position, measure, at)
+    return readings, list(sources)
+
+
 def check(
     conditions: Iterable[Condition], inference: Inference, on_entry: bool = False
 ) -> Variable:
     """Return the token of a check on conditions that are in terms of probes."""
     conditions = list(conditions)
-    sources: dict[Variable, int] = {}
-    readings: dict[Symbol, Reading] = {}
-    for symbol in dict.fromkeys(s for each in conditions for s in each.symbols):
-        variable, measure, at = inference.probes[symbol]
-        readings[symbol] = Reading(
-            sources.setdefault(variable, len(sources)), measure, at
-        )
+    symbols = (symbol for each in conditions for symbol in each.symbols)
+    readings, sources = readings_of(symbols, inference)
     renamed = {symbol: reading.symbol for symbol, reading in readings.items()}
     portable = [each.map(lambda size: substitute(size, renamed)) for each in conditions]
     return Check(tuple(readings.values()), tuple(portable), on_entry)(*sources)

@@ -1,11 +1,19 @@
 """The guard's passes: one before every other rewrite, and one after all of them."""
 
 from pytensor.graph import FunctionGraph
-from pytensor.graph.rewriting.basic import GraphRewriter
+from pytensor.graph.rewriting.basic import GraphRewriter, get_active_mode
+from pytensor.graph.traversal import toposort
+from pytensor.link.jax.linker import JAXLinker
+from pytensor.link.mlx.linker import MLXLinker
+from pytensor.link.pytorch.linker import PytorchLinker
 
 from rewrites.guard.ops import After, Check, Wait
 from rewrites.guard.placement import place_guard
 from shape_infer import facts_of
+
+
+class BackendError(NotImplementedError, AssertionError):
+    """A backend that cannot run the guard. PyTensor lets out only an `AssertionError`."""
 
 
 def is_guarded(fgraph: FunctionGraph) -> bool:
@@ -23,6 +31,13 @@ class PlaceGuard(GraphRewriter):
             facts_of(fgraph).adopt(None, None)
 
     def apply(self, fgraph: FunctionGraph) -> None:
+        if isinstance(
+            linker := get_active_mode(fgraph).linker, MLXLinker | PytorchLinker
+        ):
+            raise BackendError(
+                f"shapeproof cannot guard graphs for {type(linker).__name__}. Use numba, "
+                'C, Python or JAX, or compile with mode.excluding("shapeproof").'
+            )
         if not is_guarded(fgraph):
             # Only a function is sure to compute all of its outputs together.
             place_guard(fgraph, on_every_output=fgraph.update_mapping is None)
@@ -37,20 +52,20 @@ class SealGuard(GraphRewriter):
 
     def apply(self, fgraph: FunctionGraph) -> None:
         fgraph.remove_feature(facts_of(fgraph))
-        clients = fgraph.clients
-        entry = {
-            node: None
-            for node in fgraph.apply_nodes
+        entry = [
+            node
+            for node in toposort(fgraph.outputs)
             if isinstance(node.op, Check) and node.op.on_entry
-        }
+        ]
+        if not entry:
+            return
+        # JAX traces a scalar input as a plain int only if nothing else takes it.
+        least_rank = int(isinstance(get_active_mode(fgraph).linker, JAXLinker))
+        others = fgraph.apply_nodes.difference(entry)
         uses = {
-            variable: [
-                use
-                for use in clients[variable]
-                if use[0] in fgraph.apply_nodes and use[0] not in entry
-            ]
+            variable: [use for use in fgraph.clients[variable] if use[0] in others]
             for variable in fgraph.inputs
-            if entry and self.must_wait(variable)
+            if getattr(variable.type, "ndim", -1) >= least_rank
         }
         if waiting := [variable for variable in uses if uses[variable]]:
             tokens = [node.outputs[0] for node in entry]
@@ -58,7 +73,3 @@ class SealGuard(GraphRewriter):
             for variable, gated in zip(waiting, gate.outputs, strict=True):
                 for node, position in uses[variable]:
                     fgraph.change_node_input(node, position, gated, "shapeproof_seal")
-
-    @staticmethod
-    def must_wait(variable: object) -> bool:
-        return hasattr(variable.type, "shape")  # type: ignore[attr-defined]

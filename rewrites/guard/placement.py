@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 
 import pytensor.scalar as ps
 from pytensor.conditional.op import IfElse
-from pytensor.graph import Apply, Constant, FunctionGraph, Op, Variable
+from pytensor.graph import Apply, Constant, FunctionGraph, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.scan.op import Scan
-from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
 from rewrites.guard.ops import After, Check, Wait, anchored, check
+from rewrites.inner_graphs import replace_op, with_inner_graph
 from shape_infer import IndexRangeError, ShapeError, facts_of
 from shape_infer.decide import Decision, Status, Survey, eager_nodes
 from shape_infer.inference import Inference
@@ -89,7 +89,9 @@ class _Placement:
         for node in reversed(old):
             _strip(fgraph, node)
         for inner in changed_inner:
-            _swap_inner_graph(fgraph, inner)
+            if inner.node in fgraph.apply_nodes:
+                op = with_inner_graph(inner.node, inner.fgraph)
+                replace_op(fgraph, inner.node, op, _REASON)
         return bool(checks or old or changed_inner), bool(needed)
 
     def _check_in_place(
@@ -196,20 +198,3 @@ def _strip(fgraph: FunctionGraph, node: Apply) -> None:
         values, tokens = node.inputs[: op.count], node.inputs[op.count :]
         if op.wait is Wait.ANCHOR or all(isinstance(t, Constant) for t in tokens):
             fgraph.replace_all(zip(node.outputs, values, strict=True), reason=_REASON)
-
-
-def with_op(node: Apply, core_op: Op) -> Apply:
-    """Return a copy of a node with another op, or another core op if it is batched."""
-    op = node.op
-    if isinstance(op, Blockwise):
-        core_op = type(op)(core_op, op.signature, op.name, op.gufunc_spec)
-    copy = node.clone()
-    copy.op = core_op
-    return copy
-
-
-def _swap_inner_graph(fgraph: FunctionGraph, inner: InnerGraph) -> None:
-    if inner.node in fgraph.apply_nodes:
-        new = with_op(inner.node, inner.op.clone_with_inner_graph(inner.fgraph))
-        pairs = zip(inner.node.outputs, new.outputs, strict=True)
-        fgraph.replace_all(pairs, reason=_REASON)

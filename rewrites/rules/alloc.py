@@ -38,6 +38,20 @@ def useless_alloc(node: Apply, facts: Evidence) -> Variable | None:
     return value
 
 
+def new_unit_axes(alloc: Apply) -> list[int]:
+    """Return the axes of an `Alloc`'s value that are statically 1 only in its output."""
+    value, out = alloc.inputs[0].type.shape, alloc.outputs[0].type.shape
+    return [k for k, n in enumerate(value) if n is None and out[k - len(value)] == 1]
+
+
+@rule(Alloc)
+def unit_axes_of_alloc(node: Apply, facts: Evidence) -> Variable | None:
+    """alloc(x, 1) -> the same with x statically 1, so that x can stand in for it."""
+    if not (axes := new_unit_axes(node)):
+        return None
+    return node.op(pt.specify_broadcastable(node.inputs[0], *axes), *node.inputs[1:])
+
+
 @rule(pt.second)
 def fill_by_shape(node: Apply, facts: Evidence) -> Variable:
     """fill(model, x) -> x, or an alloc of the proved shape: the model is not computed."""

@@ -1,0 +1,117 @@
+"""The guard under JAX: lengths are checked while tracing, and values by a callback."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pytensor.link.jax.dispatch import jax_funcify
+
+from rewrites.guard.ops import After, Check, Wait
+from rewrites.guard.source import Reading
+from shape_infer.obligations import Condition
+from shape_infer.probes import Measure
+from shape_infer.sizes import (
+    FALSE,
+    TRUE,
+    Symbol,
+    evaluate,
+    interpret,
+    substitute,
+    symbols_of,
+)
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    **{
+        name: getattr(operator, name)
+        for name in ("add", "sub", "mul", "eq", "ne", "le")
+    },
+    "floordiv": lambda a, b: jnp.where(b, a // jnp.where(b, b, 1), 0),
+    "mod": lambda a, b: a % jnp.where(b, b, 1),
+    "min": jnp.minimum,
+    "max": jnp.maximum,
+    "select": jnp.where,
+    "and": jnp.logical_and,
+    "or": jnp.logical_or,
+}
+
+
+def read(reading: Reading, sources: tuple[Any, ...]) -> Any:
+    """Return an int where tracing can tell it, and else a traced scalar."""
+    x, measure = sources[reading.source], reading.measure
+    if measure is Measure.LENGTH:
+        return jnp.shape(x)[reading.at]
+    if not isinstance(x, jax.core.Tracer):
+        return measure.read(x, reading.at)
+    if x.size <= reading.at:
+        return measure.read(np.empty(0), reading.at)
+    if measure is Measure.ENTRY:
+        return x.ravel()[reading.at].astype(int)
+    reductions = {Measure.LOWEST: jnp.min, Measure.HIGHEST: jnp.max}
+    return reductions.get(measure, jnp.count_nonzero)(x).astype(int)
+
+
+def _enforce(conditions: list[Condition], values: dict[Symbol, Any]) -> np.bool_:
+    values = {symbol: int(value) for symbol, value in values.items()}
+    for condition in conditions:
+        if not evaluate(condition.claim, values):
+            raise condition.failure(lambda size: evaluate(size, values))
+    return np.True_
+
+
+@jax_funcify.register(Check)
+def _check(op: Check, **kwargs: Any) -> Callable[..., Any]:
+    def check(*sources: Any) -> Any:
+        values = {reading.symbol: read(reading, sources) for reading in op.readings}
+        known = {s: value for s, value in values.items() if isinstance(value, int)}
+        traced = [symbol for symbol in values if symbol not in known]
+        left = []
+        for condition in op.conditions:
+            condition = condition.map(lambda size: substitute(size, known))
+            if not condition.symbols:
+                _enforce([condition], {})
+            elif condition.claim is FALSE or condition.claim is False:
+                raise condition.failure(str)
+            elif condition.claim is not TRUE and symbols_of(condition.claim):
+                left.append(condition)
+        if not left:
+            return True
+
+        def fail() -> Any:
+            return jax.pure_callback(
+                lambda *ints: _enforce(left, dict(zip(traced, ints, strict=True))),
+                jax.ShapeDtypeStruct((), bool),
+                *(values[symbol] for symbol in traced),
+                vmap_method="sequential",
+            )
+
+        holds = [
+            interpret(condition.claim, lambda x: values.get(x, x), _OPERATIONS)
+            for condition in left
+        ]
+        return jax.lax.cond(jnp.all(jnp.stack(holds)), lambda: np.True_, fail)
+
+    return check
+
+
+@jax_funcify.register(After)
+def _after(op: After, node: Any, **kwargs: Any) -> Callable[..., Any]:
+    def after(*inputs: Any) -> Any:
+        values = list(inputs[: op.count])
+        traced = [x for x in inputs[op.count :] if isinstance(x, jax.core.Tracer)]
+        if traced and op.wait is Wait.ANCHOR:
+            # XLA drops a callback unless a result needs it.
+            passed = jnp.stack([_is_computed(token) for token in traced]).all()
+            values = [jnp.where(passed, x, jnp.zeros_like(x)) for x in values]
+        return values[0] if op.count == 1 else values
+
+    return after
+
+
+def _is_computed(token: Any) -> Any:
+    """Return true, in a way that makes XLA compute the token."""
+    if token.dtype == bool and not token.ndim:
+        return jax.lax.optimization_barrier(token) | ~token
+    return _is_computed(jnp.any(token != 0))

@@ -1,0 +1,14 @@
+"""Corrections of what stock PyTensor gets wrong on valid input."""
+
+from rewrites.mends import allocs, indexing, linalg, reductions, reshapes, scan
+from rewrites.mends.mended import mend_stock_rewrites
+
+__all__ = [
+    "allocs",
+    "indexing",
+    "linalg",
+    "mend_stock_rewrites",
+    "reductions",
+    "reshapes",
+    "scan",
+]

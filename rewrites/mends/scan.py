@@ -1,0 +1,75 @@
+"""Scans that run no step."""
+
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.conditional.op import ifelse
+from pytensor.graph import Apply, FunctionGraph, Variable
+from pytensor.graph.rewriting.basic import GraphRewriter, get_active_mode
+from pytensor.graph.traversal import toposort
+from pytensor.link.basic import PerformLinker
+from pytensor.link.jax.linker import JAXLinker
+from pytensor.scan.op import Scan
+
+from rewrites.evidence import Evidence
+from rewrites.mends.mended import mend, new_nodes
+from shape_infer.sizes import SizeLike
+
+
+def _may_skip(scan: Apply, facts: Evidence) -> bool:
+    return not facts.proves(facts.value(scan.inputs[0]) > 0)
+
+
+def _length_or_zero(length: SizeLike, facts: Evidence) -> Variable:
+    sources = facts.known.inference.sources(facts.known.in_probes(length))
+    return facts.variable(0 if any(source.owner for source in sources) else length)
+
+
+@mend("scan_push_out_non_seq", "scan_push_out_seq")
+def push_out_lazily(node: Apply, proposed: Any, facts: Evidence) -> Any:
+    """What may be invalid must not run when it is moved out of a scan that runs no step."""
+    linker = get_active_mode(facts.fgraph).linker
+    # JAX traces the step in any case.
+    if isinstance(linker, JAXLinker) or not _may_skip(node, facts):
+        return proposed
+    is_dict = isinstance(proposed, dict)
+    outputs = [v for k, v in proposed.items() if k != "remove"] if is_dict else proposed
+    moved, inference = new_nodes(outputs, facts), facts.known.inference
+    lazy = {}
+    for new in moved:
+        inference.known(new.outputs[0])
+        claims = [each.sufficient | each.claim for each in inference.obligations[new]]
+        if not isinstance(new.op, Scan) and not all(map(facts.proves, claims)):
+            for out in new.outputs:
+                if type(linker) is PerformLinker or type(out.type) is not pt.TensorType:
+                    return None  # This linker runs both branches of an `ifelse`.
+                shape = [_length_or_zero(n, facts) for n in facts.shape(out)]
+                unused = out.type.filter_variable(pt.empty(shape, out.type.dtype))
+                lazy[out] = ifelse(node.inputs[0] > 0, out, unused)
+    for new in moved:
+        new.inputs = [lazy.get(variable, variable) for variable in new.inputs]
+        inference.forget(new)
+    return proposed
+
+
+class RestoreRowShapes(GraphRewriter):
+    """Gives the outputs of a scan that ran no step their shape, (0, n) and not (0, 0).
+
+    It runs after the rewrites that would take such a reshape for useless.
+    """
+
+    def apply(self, fgraph: FunctionGraph) -> None:
+        facts = Evidence(fgraph)
+        for node in list(toposort(fgraph.outputs)):
+            if not isinstance(node.op, Scan) or not _may_skip(node, facts):
+                continue
+            for out in node.op.outer_nitsot_outs(node.outputs):
+                row = [facts.known.in_probes(n) for n in facts.shape(out)[1:]]
+                if not row or any(out in facts.known.inference.sources(n) for n in row):
+                    continue
+                uses = list(fgraph.clients[out])
+                shape = [out.shape[0], *map(facts.variable, row)]
+                # The scan's own type may promise lengths that an empty run lacks.
+                restored = out.type.filter_variable(out.reshape(shape))
+                for client, position in uses:
+                    fgraph.change_node_input(client, position, restored, "restore_rows")
