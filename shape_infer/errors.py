@@ -6,9 +6,9 @@ from typing import Any
 
 class _TemplateFormatter(Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
-        # "{0:?text}" is the text where the value is true, and nothing otherwise.
+        # "{0:?text}" is the text where the value is 1. At compile time it may be open.
         if format_spec.startswith("?"):
-            return format_spec[1:] if value else ""
+            return format_spec[1:] if value == 1 else ""
         return str(value)
 
 
