@@ -6,7 +6,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.elemwise import Elemwise
 
-from rewrites.algebra.cost import TRANSCENDENTAL, cost_per_entry
+from rewrites.algebra.cost import TRANSCENDENTAL, cost_per_entry, saving
 from rewrites.algebra.exponentials import as_exponential, is_positive
 from rewrites.algebra.match import (
     FLOATS,
@@ -19,6 +19,7 @@ from rewrites.algebra.match import (
     number_of,
     operands,
     product,
+    squared,
 )
 from rewrites.evidence import Evidence
 from rewrites.rule import Stage, rule
@@ -72,7 +73,29 @@ def merge_exponentials(node: Apply, facts: Evidence) -> Variable | None:
     ):
         return None
     rest = [part for part in parts if part not in powers]
-    return broadcast_like(product([(form.value(x.type.dtype), 1), *rest]), x, facts)
+    result = broadcast_like(product([(form.value(x.type.dtype), 1), *rest]), x, facts)
+    facts.require(saving(facts.fgraph, x, result) > 0, "it saves work")
+    return result
+
+
+@rule(pt.sqr, pt.pow, stages=[Stage.STABLE])
+def square_of_exponential(node: Apply, facts: Evidence) -> Variable | None:
+    """(c / exp(a)) ** 2 -> exp(2 * log|c| - 2 * a), which its gradient can reuse."""
+    x = squared(node.out)
+    if x is None or x.type.dtype != "float64":
+        return None
+    match operands(x, ps.TrueDiv):
+        case [c, scale] if scale.type.in_same_class(x.type):
+            data, form = data_of(c), as_exponential(scale)
+        case _:
+            return None
+    if data is None or form is None or all(x.type.broadcastable):
+        return None
+    with np.errstate(divide="ignore"):
+        size = constant(np.log(np.abs(data.astype(float))))
+    result = broadcast_like(pt.exp(2 * (size - form.logarithm("float64"))), x, facts)
+    facts.require(saving(facts.fgraph, node.out, result) > 0, "it saves work")
+    return result
 
 
 @rule(pt.gt, stages=[Stage.STABLE])
@@ -83,9 +106,6 @@ def exponential_is_positive(node: Apply, facts: Evidence) -> Variable | None:
         return None
     if all(x.type.broadcastable) or (form := as_exponential(x)) is None:
         return None
-    facts.require(
-        len(facts.fgraph.clients[x]) == 1, "nothing else needs the exponential"
-    )
     # Half of the least positive float rounds to 0.
     underflow = np.log(float(np.finfo(x.type.dtype).smallest_subnormal)) - np.log(2)
     return broadcast_like(

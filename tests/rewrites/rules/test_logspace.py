@@ -42,6 +42,13 @@ def test_powers_of_one_exponential_are_merged():
     assert not results_of(new, pt.sign) and not results_of(new, pt.pow)
 
 
+@pytest.mark.parametrize(("scale", "divisions"), [(x, 0), (k, 1)])
+def test_data_over_an_exponential_is_squared_in_log_space(scale, divisions):
+    new = compared(((TIMES - 1) / pt.exp(scale)) ** 2, POINT | {x: [1, -500, 0, 3]}, gradient=False)
+    assert len(results_of(new, pt.true_div)) == divisions
+    compared(((TIMES - 1) / pt.exp(scale)) ** 2, POINT)
+
+
 def test_the_sign_of_an_exponential_alone_stays():
     compared(pt.sign(pt.exp(x)) * y, POINT | {x: [-800, np.nan, 0, 1]}, gradient=False)
 
