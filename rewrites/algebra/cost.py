@@ -73,7 +73,9 @@ def _cost(node: Apply, unknown_size: int) -> float:
     )
 
 
-def saving(fgraph: FunctionGraph, old: Variable, new: Variable, rows: int = 1000) -> float:
+def saving(
+    fgraph: FunctionGraph, old: Variable, new: Variable, rows: int = 1000
+) -> float:
     """Return the share of work saved by putting ``new`` in the place of ``old``.
 
     Work that something else still needs is not saved. Nor is anything saved by losing a

@@ -14,7 +14,7 @@ class MovingWindows(GraphRewriter):
 
 
 class ConcreteSizes(GraphRewriter):
-    """Runs last before JAX's own rewrites. It is the one place that imports JAX."""
+    """Runs before fusion hides the arithmetic. It is the one place that imports JAX."""
 
     def apply(self, fgraph: FunctionGraph) -> None:
         from rewrites.jax.sizes import make_sizes_concrete

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from pytensor.link.jax.dispatch import jax_funcify
 
-from rewrites.guard.ops import After, Check, Wait
+from rewrites.guard.ops import After, Check
 from rewrites.guard.source import Reading
 from shape_infer.obligations import Condition
 from shape_infer.probes import Measure
@@ -53,12 +53,10 @@ def read(reading: Reading, sources: tuple[Any, ...]) -> Any:
     return reductions.get(measure, jnp.count_nonzero)(x).astype(int)
 
 
-def _enforce(conditions: list[Condition], values: dict[Symbol, Any]) -> np.bool_:
-    values = {symbol: int(value) for symbol, value in values.items()}
+def _enforce(conditions: list[Condition], values: dict[Symbol, Any]) -> None:
     for condition in conditions:
         if not evaluate(condition.claim, values):
             raise condition.failure(lambda size: evaluate(size, values))
-    return np.True_
 
 
 @jax_funcify.register(Check)
@@ -66,7 +64,6 @@ def _check(op: Check, **kwargs: Any) -> Callable[..., Any]:
     def check(*sources: Any) -> Any:
         values = {reading.symbol: read(reading, sources) for reading in op.readings}
         known = {s: value for s, value in values.items() if isinstance(value, int)}
-        traced = [symbol for symbol in values if symbol not in known]
         left = []
         for condition in op.conditions:
             condition = condition.map(lambda size: substitute(size, known))
@@ -76,42 +73,34 @@ def _check(op: Check, **kwargs: Any) -> Callable[..., Any]:
                 raise condition.failure(str)
             elif condition.claim is not TRUE and symbols_of(condition.claim):
                 left.append(condition)
-        if not left:
-            return True
-
-        def fail() -> Any:
-            return jax.pure_callback(
-                lambda *ints: _enforce(left, dict(zip(traced, ints, strict=True))),
-                jax.ShapeDtypeStruct((), bool),
-                *(values[symbol] for symbol in traced),
-                vmap_method="sequential",
-            )
-
-        holds = [
-            interpret(condition.claim, lambda x: values.get(x, x), _OPERATIONS)
-            for condition in left
-        ]
-        return jax.lax.cond(jnp.all(jnp.stack(holds)), lambda: np.True_, fail)
+        if left:
+            _enforce_when_run(left, {s: v for s, v in values.items() if s not in known})
+        return True
 
     return check
 
 
+def _enforce_when_run(conditions: list[Condition], values: dict[Symbol, Any]) -> None:
+    """Call back to Python if a condition fails. As an effect, XLA cannot drop the call."""
+
+    def report(*integers: Any) -> None:
+        _enforce(conditions, dict(zip(symbols, map(int, integers), strict=True)))
+
+    symbols = list(values)
+    holds = [
+        interpret(condition.claim, lambda x: values.get(x, x), _OPERATIONS)
+        for condition in conditions
+    ]
+    jax.lax.cond(
+        jnp.stack(holds).all(),
+        lambda: None,
+        lambda: jax.debug.callback(report, *values.values()),
+    )
+
+
 @jax_funcify.register(After)
-def _after(op: After, node: Any, **kwargs: Any) -> Callable[..., Any]:
+def _after(op: After, **kwargs: Any) -> Callable[..., Any]:
     def after(*inputs: Any) -> Any:
-        values = list(inputs[: op.count])
-        traced = [x for x in inputs[op.count :] if isinstance(x, jax.core.Tracer)]
-        if traced and op.wait is Wait.ANCHOR:
-            # XLA drops a callback unless a result needs it.
-            passed = jnp.stack([_is_computed(token) for token in traced]).all()
-            values = [jnp.where(passed, x, jnp.zeros_like(x)) for x in values]
-        return values[0] if op.count == 1 else values
+        return inputs[0] if op.count == 1 else inputs[: op.count]
 
     return after
-
-
-def _is_computed(token: Any) -> Any:
-    """Return true, in a way that makes XLA compute the token."""
-    if token.dtype == bool and not token.ndim:
-        return jax.lax.optimization_barrier(token) | ~token
-    return _is_computed(jnp.any(token != 0))
