@@ -5,6 +5,7 @@ from rewrites.database import database
 from rewrites.gradient import grad
 from rewrites.pipeline import disable, enable, enabled
 from rewrites.rule import RuleError, Stage, rule
+from rewrites.sampling import sample
 from rewrites.verify import VerificationError, verify
 
 __all__ = [
@@ -17,5 +18,6 @@ __all__ = [
     "enabled",
     "grad",
     "rule",
+    "sample",
     "verify",
 ]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pytensor.compile import optdb
 
+from rewrites.before_sampling import CheckModel
 from rewrites.guard.branches import SeparateBranches
 from rewrites.guard.passes import PlaceGuard, SealGuard
 from rewrites.jax import ConcreteSizes, MovingWindows
@@ -34,6 +35,8 @@ _RULES = ("fast_run", "fast_compile")
 _BEFORE_GRADIENT = ("stabilize",)
 
 PASSES = [
+    Pass("shapeproof_check_model", CheckModel(), _GUARDED, -0.6),
+    Pass("shapeproof_check_model", CheckModel(), _BEFORE_GRADIENT, "canonicalize"),
     Pass("shapeproof_guard", PlaceGuard(), _GUARDED, -0.5),
     Pass("shapeproof_early_rules", StageDatabase(Stage.EARLY), _RULES, -0.4),
     Pass("shapeproof_guard", PlaceGuard(), _BEFORE_GRADIENT, "canonicalize"),

@@ -2,8 +2,9 @@
 
 import shape_infer.ops  # noqa: F401
 from shape_infer.broadcasting import broadcast_shapes
+from shape_infer.checking import check
 from shape_infer.declared import tensor
-from shape_infer.errors import IndexRangeError, ShapeError
+from shape_infer.errors import DimensionWarning, IndexRangeError, ShapeError
 from shape_infer.facts import Facts, facts_of
 from shape_infer.queries import shape_of
 from shape_infer.registry import register
@@ -11,11 +12,13 @@ from shape_infer.sizes import Dim, Verdict, eq, maximum, minimum, ne, prove
 
 __all__ = [
     "Dim",
+    "DimensionWarning",
     "Facts",
     "IndexRangeError",
     "ShapeError",
     "Verdict",
     "broadcast_shapes",
+    "check",
     "eq",
     "facts_of",
     "maximum",

@@ -1,5 +1,6 @@
 """Variables and ops in the words of the user who wrote them."""
 
+import functools
 import os
 from itertools import islice
 from pathlib import Path
@@ -52,6 +53,7 @@ _LIBRARY_FOLDERS = tuple(
     ]
     for name in names
 )
+_LIBRARY_FILES = (*_LIBRARY_FOLDERS, functools.__file__)
 
 
 def op_name(node: Apply) -> str:
@@ -119,12 +121,18 @@ def as_written(variable: Variable, axis: int | None = None) -> tuple[Variable, i
     return variable, position
 
 
+def located(text: str, variable: Variable) -> str:
+    """Return a message, and below it the user's line that made the variable."""
+    line = source_line(variable)
+    return f"{text}\n  {line}" if line else text
+
+
 def source_line(variable: Variable) -> str:
     """Return the user's line that made the variable, or else its nearest ancestor."""
     candidates, indirect = [variable], ""
     for candidate in candidates:
         for trace in getattr(candidate.tag, "trace", ()):
-            frames = [f for f in trace if not str(f[0]).startswith(_LIBRARY_FOLDERS)]
+            frames = [f for f in trace if not str(f[0]).startswith(_LIBRARY_FILES)]
             if not frames:
                 continue
             file, number, _, text = frames[-1]

@@ -30,3 +30,7 @@ class ShapeError(ValueError, AssertionError):
 
 class IndexRangeError(ShapeError, IndexError):
     """An index out of range, or a mask of the wrong length."""
+
+
+class DimensionWarning(UserWarning):
+    """Two differently named dimensions meet, and fit only because they are as long."""

@@ -16,6 +16,7 @@ from shape_infer.sizes import (
     Size,
     SizeLike,
     Symbol,
+    maximum,
     select,
     symbols_of,
 )
@@ -31,11 +32,16 @@ class Axis(NamedTuple):
     def __str__(self) -> str:
         variable, axis = as_written(self.variable, self.axis)
         text = f"axis {axis} of {describe(variable)}"
-        if variable.owner and isinstance(self.length, Size):
+        if variable.owner and isinstance(length := unclamped(self.length), Size):
             own = f"{describe(variable)}.shape[{axis}]"
-            if str(self.length) != own and len(symbols_of(self.length)) < 4:
-                text += f" (from {self.length})"
+            if str(length) != own and len(symbols_of(length)) < 4:
+                text += f" (from {length})"
         return text
+
+
+def unclamped(length: SizeLike) -> SizeLike:
+    """Return ``n`` for ``max(n, 0)``, the length that an integer input ``n`` gives."""
+    return next((n for n in symbols_of(length) if maximum(n, 0) == length), length)
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,33 @@ from collections.abc import Sequence
 from typing import Any
 
 import pytensor.tensor as pt
-from pytensor.graph import FunctionGraph, Variable
+from pytensor.compile.executor import Function
+from pytensor.graph import Apply, FunctionGraph, Variable
+from pytensor.graph.fg import AbstractFunctionGraph
 from pytensor.graph.traversal import apply_ancestors, explicit_graph_inputs
 
 from shape_infer.decide import Survey
 from shape_infer.inference import Inference
 from shape_infer.scope import Shape
 from shape_infer.xtensor import has_labelled_ops, lower_labelled_ops
+
+
+def outputs_of(graph: Any) -> list[Variable]:
+    """Return the outputs of a variable, several, a function graph or a function."""
+    if isinstance(getattr(graph, "f", None), Function):
+        graph = graph.f  # PyMC wraps the functions that it compiles.
+    if isinstance(graph, Function):
+        graph = graph.maker.fgraph
+    if isinstance(graph, Apply | AbstractFunctionGraph):
+        return list(graph.outputs)
+    outputs = list(graph) if isinstance(graph, list | tuple) else [graph]
+    for output in outputs:
+        if not isinstance(output, Variable):
+            raise TypeError(
+                "expected PyTensor variables, a FunctionGraph, a compiled function or a "
+                f"PyMC model, not {type(output).__name__}"
+            )
+    return outputs
 
 
 def survey_of(outputs: Sequence[Variable]) -> tuple[Survey, Sequence[Variable]]:

@@ -9,9 +9,14 @@ from shape_infer.registry import Shapes, infer_shape, register
 from shape_infer.scope import Scope
 from shape_infer.sizes import eq, maximum
 
+#: PyMC hands their parameters to a user's function, whatever the signature says.
+_FREE_FORM = ("CustomDistRV", "SimulatorRV")
+
 
 @register(RandomVariable)
 def random_variable(op: RandomVariable, node: Apply, scope: Scope) -> Shapes:
+    if any(cls.__name__ in _FREE_FORM for cls in type(op).__mro__):
+        return infer_shape.dispatch(object)(op, node, scope)
     parameters = [scope.axes(v) for v in op.dist_params(node)]
     batches = [
         axes[: len(axes) - core]

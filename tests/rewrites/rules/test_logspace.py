@@ -44,7 +44,9 @@ def test_powers_of_one_exponential_are_merged():
 
 @pytest.mark.parametrize(("scale", "divisions"), [(x, 0), (k, 1)])
 def test_data_over_an_exponential_is_squared_in_log_space(scale, divisions):
-    new = compared(((TIMES - 1) / pt.exp(scale)) ** 2, POINT | {x: [1, -500, 0, 3]}, gradient=False)
+    new = compared(
+        ((TIMES - 1) / pt.exp(scale)) ** 2, POINT | {x: [1, -500, 0, 3]}, gradient=False
+    )
     assert len(results_of(new, pt.true_div)) == divisions
     compared(((TIMES - 1) / pt.exp(scale)) ** 2, POINT)
 

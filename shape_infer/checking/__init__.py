@@ -1,0 +1,29 @@
+"""Finding what is wrong with a graph or a model, without compiling anything."""
+
+import warnings
+from typing import Any
+
+from shape_infer.checking.models import ModelInspection, is_model
+from shape_infer.checking.problems import Inspection, error_of
+from shape_infer.errors import DimensionWarning
+from shape_infer.queries import outputs_of
+
+
+def check(subject: Any, /, *, observed: bool = True) -> None:
+    """Raise one `ShapeError` for all that is refuted, or false for the present data.
+
+    `subject` is a variable, several, a `FunctionGraph`, a compiled function or a PyMC
+    model. Pass ``observed=False`` for a model that is set up to predict, whose
+    observations need not fit its new data.
+
+    Two differently named dimensions of a model that meet give a `DimensionWarning`.
+    """
+    if not is_model(subject):
+        problems = Inspection(outputs_of(subject)).problems
+    else:
+        inspection = ModelInspection(subject, observed=observed)
+        problems = inspection.problems
+        for text in inspection.doubts():
+            warnings.warn(text, DimensionWarning, stacklevel=2)
+    if problems:
+        raise error_of(problems)

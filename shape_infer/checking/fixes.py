@@ -1,0 +1,56 @@
+"""The likely fix for a broken obligation."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from pytensor.compile import SharedVariable
+from pytensor.graph import Variable
+
+from shape_infer.decide import Decision
+from shape_infer.describe import as_written, describe
+from shape_infer.inference import Inference
+from shape_infer.obligations import Axis
+from shape_infer.sizes import SizeLike
+
+
+def likely_fix(
+    decision: Decision, inference: Inference, value_of: Callable[[SizeLike], SizeLike]
+) -> str:
+    """Return a sentence of advice, or nothing if the message says all that is known."""
+    fields = decision.obligation.fields
+    if "index" in fields:
+        index = describe(fields["index"])
+        return f"number the labels in {index} from 0, or add the missing levels."
+
+    axes = [field for field in fields.values() if isinstance(field, Axis)]
+    if len(axes) == 2:
+        a, b = (as_written(axis.variable)[0] for axis in axes)
+        first, second = ([*map(value_of, inference.shape(v))] for v in (a, b))
+        if is_transposed(first, second):
+            return (
+                f"{describe(a)} has shape {tuple(first)} and {describe(b)} has shape "
+                f"{tuple(second)}. If their axes are swapped, transpose one."
+            )
+        for axis, variable in zip(axes, (a, b), strict=True):
+            if value_of(axis.length) == 1:
+                return (
+                    f"to stretch {describe(variable)}, mark its axis with "
+                    "pt.specify_broadcastable, or take its one entry with [0]."
+                )
+    claim = decision.outer_claim(decision.obligation.claim)
+    return resizing(inference.sources(claim))
+
+
+def is_transposed(a: Sequence[SizeLike], b: Sequence[SizeLike]) -> bool:
+    return list(a) != list(b) and sorted(map(str, a)) == sorted(map(str, b))
+
+
+def resizing(sources: Iterable[Variable]) -> str:
+    """Return advice on the shared variables that clashing lengths are read off."""
+    data = [
+        f"{describe(v)} has shape {v.get_value(borrow=True).shape}"
+        for v in dict.fromkeys(sources)
+        if isinstance(v, SharedVariable) and getattr(v.type, "shape", None)
+    ]
+    if not data:
+        return ""
+    return f"{' and '.join(data)}. Resize together all data that share an axis."
