@@ -61,7 +61,7 @@ PASSES = [
     ),
     Pass("shapeproof_late_rules", StageDatabase(Stage.LATE), _RULES, 3.5),
     Pass("shapeproof_row_shapes", RestoreRowShapes(), _GUARDED, 4.5),
-    Pass("shapeproof_branches", SeparateBranches(), ("numba", "jax"), 48.85),
+    Pass("shapeproof_branches", SeparateBranches(), _GUARDED, 48.85),
     Pass("shapeproof_jax_windows", MovingWindows(), ("jax",), -0.3),
     Pass("shapeproof_jax_sizes", ConcreteSizes(), ("jax",), 47),
     Pass("shapeproof_seal", SealGuard(), _GUARDED, 200),

@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Apply, FunctionGraph, Op, Variable
 from pytensor.graph.rewriting.basic import NodeRewriter, copy_stack_trace
 from pytensor.graph.traversal import ancestors, toposort
+from pytensor.scan.op import Scan
 
 from rewrites import journal
 from rewrites.database import database
@@ -64,6 +65,8 @@ class Rule(NodeRewriter):
             self._refuse_if_wrong(node, results, facts)
             if not facts.known.is_guarded:
                 _require_no_error_is_lost(node, results, facts)
+            for old, new in zip(node.outputs, results, strict=True):
+                _require_same_broadcasting(old, new, facts)
         except HeldBack as held:
             self._record(node, facts, str(held))
             return None
@@ -135,13 +138,18 @@ def _require_no_error_is_lost(
     kept = set(ancestors(results))
     for claim in _claims(toposort(node.outputs, blockers=kept), facts):
         facts.require(claim)
-    for old, new in zip(node.outputs, results, strict=True):
-        is_used = any(
-            c in facts.fgraph.apply_nodes for c, _ in facts.fgraph.clients[old]
-        )
-        shapes = (getattr(each.type, "shape", ()) for each in (old, new))
-        if is_used and any(n == 1 != m for m, n in zip(*shapes, strict=True)):
-            facts.require(False, "a guard keeps a new static 1 from broadcasting")
+
+
+def _require_same_broadcasting(old: Variable, new: Variable, facts: Evidence) -> None:
+    """An axis that becomes statically 1 starts to broadcast, and its type to differ."""
+    shapes = (getattr(each.type, "shape", ()) for each in (old, new))
+    if not any(n == 1 != m for m, n in zip(*shapes, strict=True)):
+        return
+    users = [c for c, _ in facts.fgraph.clients[old] if c in facts.fgraph.apply_nodes]
+    if users and not facts.known.is_guarded:
+        facts.require(False, "a guard keeps a new static 1 from broadcasting")
+    if any(isinstance(user.op, Scan) for user in users):
+        facts.require(False, "no scan takes it, whose step was built for the old type")
 
 
 def _fitted(old: Variable, new: Variable) -> Variable:

@@ -27,6 +27,9 @@ class ShapeError(ValueError, AssertionError):
             return super().__str__()
         return _TemplateFormatter().format(*self.args)
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
+
 
 class IndexRangeError(ShapeError, IndexError):
     """An index out of range, or a mask of the wrong length."""

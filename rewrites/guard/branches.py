@@ -1,23 +1,29 @@
-"""Keeping a check inside its branch of an `ifelse` under numba and JAX."""
+"""Keeping a check inside its branch of an `ifelse`."""
 
+from itertools import count
+
+import pytensor.scalar as ps
 from pytensor.conditional.op import IfElse
-from pytensor.graph import Apply, FunctionGraph, Variable
+from pytensor.graph import Apply, Constant, FunctionGraph, Variable
 from pytensor.graph.rewriting.basic import GraphRewriter
 from pytensor.graph.traversal import toposort
+from pytensor.tensor.elemwise import Elemwise
 
-from rewrites.guard.ops import Check
+from rewrites.guard.ops import After, Check, Wait
 from shape_infer.decide import eager_nodes
 
 
 class SeparateBranches(GraphRewriter):
     """Gives each branch that holds a check its own copy of its nodes.
 
-    These backends compute beforehand whatever two branches share, as a function's and
-    its gradient's do. A check would then refuse a call that takes neither.
+    numba and JAX compute beforehand whatever two branches share, as a function's and
+    its gradient's do, and fusion joins the nodes that share an input. A check would
+    then refuse a call that does not take its branch.
     """
 
     def apply(self, fgraph: FunctionGraph) -> None:
         regions: list[tuple[list[Variable], set[Apply]]] = [(fgraph.outputs, set())]
+        marks = map(ps.constant, count())
         while regions:
             values, outside = regions.pop()
             eager = eager_nodes(values, stop=outside)
@@ -29,19 +35,28 @@ class SeparateBranches(GraphRewriter):
             for node in choices:
                 for start in (1, 1 + node.op.n_outs):
                     positions = range(start, start + node.op.n_outs)
-                    if _separate(fgraph, node, positions, computed):
+                    if _separate(fgraph, node, positions, computed, next(marks)):
                         regions.append(([node.inputs[k] for k in positions], outside))
 
 
 def _separate(
-    fgraph: FunctionGraph, choice: Apply, positions: range, computed: list[Variable]
+    fgraph: FunctionGraph,
+    choice: Apply,
+    positions: range,
+    computed: list[Variable],
+    mark: Variable,
 ) -> bool:
+    """Copy a branch if it holds a check. `mark` keeps its inputs apart from others'."""
     nodes = list(toposort([choice.inputs[k] for k in positions], blockers=computed))
     if not any(isinstance(node.op, Check) for node in nodes):
         return False
     copies: dict[Variable, Variable] = {}
     for node in nodes:
         inputs = [copies.get(variable, variable) for variable in node.inputs]
+        for k, variable in enumerate(node.inputs if _is_fusable(node) else ()):
+            is_apart = variable in copies and _is_fusable(variable.owner)
+            if not is_apart and not isinstance(variable, Constant):
+                inputs[k] = After(Wait.VALUES)(inputs[k], mark)
         copy = node.clone_with_new_inputs(inputs)
         copies.update(zip(node.outputs, copy.outputs, strict=True))
     for k in positions:
@@ -50,3 +65,7 @@ def _separate(
             choice, k, copies.get(value, value), "separate_branches"
         )
     return True
+
+
+def _is_fusable(node: Apply) -> bool:
+    return isinstance(node.op, Elemwise)

@@ -1,15 +1,18 @@
 """The guard's passes: one before every other rewrite, and one after all of them."""
 
-from pytensor.graph import FunctionGraph
+from pytensor.graph import Apply, FunctionGraph
 from pytensor.graph.rewriting.basic import GraphRewriter, get_active_mode
 from pytensor.graph.traversal import toposort
 from pytensor.link.jax.linker import JAXLinker
 from pytensor.link.mlx.linker import MLXLinker
 from pytensor.link.pytorch.linker import PytorchLinker
 
-from rewrites.guard.ops import After, Check, Wait
+from rewrites.guard.ops import After, Check, Wait, anchored
 from rewrites.guard.placement import place_guard
 from shape_infer import facts_of
+from shape_infer.decide import eager_nodes
+
+_REASON = "shapeproof_seal"
 
 
 class BackendError(NotImplementedError, AssertionError):
@@ -72,4 +75,17 @@ class SealGuard(GraphRewriter):
             gate = After(Wait.SHAPE, len(waiting)).make_node(*waiting, *tokens)
             for variable, gated in zip(waiting, gate.outputs, strict=True):
                 for node, position in uses[variable]:
-                    fgraph.change_node_input(node, position, gated, "shapeproof_seal")
+                    fgraph.change_node_input(node, position, gated, _REASON)
+            _drop_anchors(fgraph, gate)
+
+
+def _drop_anchors(fgraph: FunctionGraph, gate: Apply) -> None:
+    """Unhook the check on entry from the outputs, if they need the gate in any case."""
+    if gate not in eager_nodes(fgraph.outputs):
+        return
+    for token in gate.inputs[gate.op.count :]:
+        for anchor, _ in list(fgraph.clients[token]):
+            if anchor is not gate:
+                value, *tokens = anchor.inputs
+                left = [other for other in tokens if other is not token]
+                fgraph.replace(anchor.outputs[0], anchored(value, left), _REASON)

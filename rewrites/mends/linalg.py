@@ -45,6 +45,13 @@ def diagonal_of_any_factors(node: Apply, proposed: Any, facts: Evidence) -> Any:
     return [pt.atleast_Nd(a[k // p, k // q] * b[k % p, k % q], n=out.type.ndim)]
 
 
+@mend("local_extract_diag_lift")
+def diagonal_axis_last(node: Apply, proposed: Any, facts: Evidence) -> Any:
+    """It leaves the diagonal where indexing puts it, but a diagonal is the last axis."""
+    first, second = node.op.axis1, node.op.axis2
+    return [pt.moveaxis(proposed[0], first if second == first + 1 else 0, -1)]
+
+
 @mend("det_of_blockdiag", "det_of_kronecker", "lift_linalg_of_expanded_matrices")
 def factorise_square_blocks(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """Where it is open, the rewrite stays: it saves much, and raises if it is wrong."""

@@ -1,5 +1,6 @@
 """Putting a stock rewrite under review: a mend corrects or rejects what it proposes."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from copy import copy
@@ -8,7 +9,12 @@ from typing import Any
 
 from pytensor.compile import optdb
 from pytensor.graph import Apply, FunctionGraph, Variable
-from pytensor.graph.rewriting.basic import NodeRewriter, WalkingGraphRewriter
+from pytensor.graph.rewriting.basic import (
+    NodeRewriter,
+    SequentialGraphRewriter,
+    SequentialNodeRewriter,
+    WalkingGraphRewriter,
+)
 from pytensor.graph.rewriting.db import RewriteDatabase
 from pytensor.graph.traversal import toposort
 
@@ -40,7 +46,7 @@ class Mended(NodeRewriter):
 
     def __init__(self, stock: NodeRewriter, mends: list[Mend]) -> None:
         self.stock, self.mends = stock, mends
-        self.__name__ = name_of(stock)
+        self.name = self.__name__ = name_of(stock)
 
     def tracks(self) -> Any:
         return self.stock.tracks()
@@ -79,23 +85,41 @@ def stock_entries(database: Any = optdb) -> Iterator[tuple[RewriteDatabase, Any]
             yield database, entry
 
 
+def _mended(rewriter: Any) -> Any:
+    """Return a copy of a rewriter with its faulty parts mended, or it if it has none."""
+    match rewriter:
+        case WalkingGraphRewriter():
+            parts = [rewriter.node_rewriter]
+        case SequentialGraphRewriter():
+            parts = list(rewriter)
+        case SequentialNodeRewriter():
+            parts = list(rewriter.rewrites)
+        case _:
+            mends = [
+                each
+                for each, patterns in MENDS.items()
+                if any(fnmatchcase(name_of(rewriter), name) for name in patterns)
+            ]
+            is_faulty = mends and isinstance(rewriter, NodeRewriter)
+            return Mended(rewriter, mends) if is_faulty else rewriter
+    mended = [_mended(part) for part in parts]
+    if all(map(operator.is_, mended, parts)):
+        return rewriter
+    if isinstance(rewriter, SequentialNodeRewriter):
+        apply_all = rewriter.apply_all_rewrites
+        return SequentialNodeRewriter(*mended, apply_all_rewrites=apply_all)
+    new = copy(rewriter)
+    if isinstance(new, WalkingGraphRewriter):
+        [new.node_rewriter] = mended
+    else:
+        new.data = mended
+    return new
+
+
 def mend_stock_rewrites(undo: ExitStack) -> None:
     """Put a mended rewrite in the place of each faulty one, until `undo` is closed."""
     for database, entry in list(stock_entries()):
-        stock = entry.node_rewriter if type(entry) is WalkingGraphRewriter else entry
-        if not isinstance(stock, NodeRewriter):
-            continue
-        mends = [
-            each
-            for each, patterns in MENDS.items()
-            if any(fnmatchcase(name_of(stock), pattern) for pattern in patterns)
-        ]
-        if not mends:
-            continue
-        new: Any = Mended(stock, mends)
-        if stock is not entry:
-            new, walked = copy(entry), new
-            new.node_rewriter = walked
-        new.name = entry.name
-        exchange(database, entry, new)
-        undo.callback(exchange, database, new, entry)
+        if (new := _mended(entry)) is not entry:
+            new.name = entry.name
+            exchange(database, entry, new)
+            undo.callback(exchange, database, new, entry)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Constant, Variable
-from pytensor.tensor.math import Max, Min
+from pytensor.tensor.math import Max, Min, Prod, Sum
 
 from rewrites.evidence import Evidence
 from rewrites.mends.mended import mend
@@ -36,7 +36,7 @@ def _is_finite(variable: Variable) -> bool:
 def reduce_empty_alloc(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """``all`` of no zeros is true, and the sum of no infinities is 0."""
     value = node.inputs[0].owner.inputs[0]
-    is_arithmetic = isinstance(node.op, pt.Sum | pt.Prod)
+    is_arithmetic = isinstance(node.op, Sum | Prod)
     if isinstance(node.op, Max | Min) or (is_arithmetic and _is_finite(value)):
         return proposed
     return _identity_if_empty(node, proposed[0], facts)

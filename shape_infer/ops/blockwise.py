@@ -16,7 +16,10 @@ def blockwise(op: Blockwise, node: Apply, scope: Scope) -> Shapes:
     rank = op.batch_ndim(node)
     batch = scope.broadcast(scope.axes(v)[:rank] for v in node.inputs)
 
-    core = op.core_op.make_node(*(_item(v, rank, scope) for v in node.inputs))
+    inputs = [_item(v, rank, scope) for v in node.inputs]
+    core = op.core_op.make_node(*inputs)
+    # The core op may have wrapped an item, as it does a scalar index.
+    scope.batches.update(zip(core.inputs, node.inputs, strict=True))
     start = len(scope.obligations)
     shapes = infer_shape(op.core_op, core, scope)
     if infer_shape.dispatch(type(op.core_op)) is infer_shape.dispatch(object):
@@ -28,7 +31,7 @@ def blockwise(op: Blockwise, node: Apply, scope: Scope) -> Shapes:
         ]
 
     # What varies from item to item cannot be read off the graph.
-    items = {*core.inputs, *core.outputs}
+    items = {*inputs, *core.inputs, *core.outputs}
 
     def is_outside(size: object) -> bool:
         return size is not None and items.isdisjoint(scope.inference.sources(size))
@@ -53,5 +56,4 @@ def _item(batch: Variable, rank: int, scope: Scope) -> Variable:
         entries = entries.reshape(entries.shape[rank:]) if is_single else None
     if span is not None and not is_single:
         span = Span(span.low, span.high)
-    scope.batches[item] = batch
     return scope.stand_in(item, shape=known.shape[rank:], entries=entries, span=span)

@@ -34,7 +34,11 @@ def elemwise(op: Elemwise, node: Apply, scope: Scope) -> Shapes:
 @register(Argmax)
 def reduction(op: CAReduce | Argmax, node: Apply, scope: Scope) -> Shapes:
     axes = scope.axes(node.inputs[0])
-    reduced = range(len(axes)) if op.axis is None else [k % len(axes) for k in op.axis]
+    reduced = [
+        axis.axis
+        for axis in axes
+        if op.axis is None or {axis.axis, axis.axis - len(axes)} & set(op.axis)
+    ]
     if isinstance(op, Argmax) or (
         isinstance(op, NonZeroDimsCAReduce) and not op.initial
     ):
