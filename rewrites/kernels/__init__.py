@@ -1,0 +1,1 @@
+"""Run large regions of a numba graph as single, fused, vectorised functions."""

@@ -1,0 +1,1 @@
+"""From scheduled statements to the text of an LLVM module, vectorised explicitly."""

@@ -1,0 +1,132 @@
+"""Put statements in order, and fuse the stores that share a domain into one loop."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from rewrites.kernels.ir.expr import Expr, Shape, substitute, walk
+from rewrites.kernels.ir.statements import (
+    Buffer,
+    Need,
+    Repeat,
+    Require,
+    Statement,
+    Store,
+    loop_indices,
+    needed,
+)
+from rewrites.kernels.ir.tensor import Strided
+
+# A value that costs less than this is computed again rather than kept in memory.
+WORTH_KEEPING = 16
+
+
+@dataclass(eq=False)
+class Loop(Statement):
+    """Stores that do not wait for each other, in one loop nest."""
+
+    domain: Shape
+    stores: list[Store]
+
+    def expressions(self) -> list[Expr]:
+        return [expr for store in self.stores for expr in store.expressions()]
+
+    def targets(self) -> list[Buffer]:
+        return [store.buffer for store in self.stores]
+
+
+@dataclass
+class Program:
+    """Steps that fill the outputs. Each length of an input is a `length` expression."""
+
+    inputs: list[Buffer]
+    outputs: list[Buffer]
+    steps: list[Statement]
+
+
+def schedule(
+    roots: list[Statement], done: frozenset[Statement] = frozenset()
+) -> list[Statement]:
+    """Order all that the roots need.
+
+    The longest loop is put off for as long as there is other work, so that as many
+    stores as possible become ready to join it.
+    """
+    graph = needed(roots, done)
+    waiting = {statement: len(before) for statement, before in graph.items()}
+    followers = defaultdict(list)
+    for statement, before in graph.items():
+        for earlier in before:
+            followers[earlier].append(statement)
+
+    steps: list[Statement] = []
+    stores: dict[Shape, list[Store]] = defaultdict(list)
+    others: list[Statement] = []
+    ready = [statement for statement, count in waiting.items() if not count]
+    while ready or stores or others:
+        for statement in ready:
+            if isinstance(statement, Store):
+                stores[statement.domain].append(statement)
+            else:
+                others.append(statement)
+        batch: list[Statement]
+        if others:
+            batch, others = sorted(others, key=lambda s: not isinstance(s, Require)), []
+            steps += batch
+        else:
+            domain = min(stores, key=_iterations)
+            batch = list(stores[domain])
+            steps.append(Loop(domain, stores.pop(domain)))
+        ready = []
+        for follower in (f for statement in batch for f in followers[statement]):
+            waiting[follower] -= 1
+            if not waiting[follower]:
+                ready.append(follower)
+    _keep_costly_values([step for step in steps if isinstance(step, Loop)])
+    return steps
+
+
+def schedule_body(repeat: Repeat) -> list[Statement]:
+    """The steps of one pass through a `Repeat`."""
+    outside = frozenset([repeat, *needed(repeat.after)])
+    read = [buffer for update in repeat.updates for buffer in update.sources()]
+    steps = schedule([*repeat.body, Need(read, [])], outside)
+    return steps + [Loop(update.domain, [update]) for update in repeat.updates]
+
+
+def _iterations(domain: Shape) -> float:
+    return math.prod(math.inf if n.value is None else n.value + 1 for n in domain)
+
+
+def _keep_costly_values(loops: list[Loop]) -> None:
+    """Have a loop store the costly values that a later one would compute again."""
+    computed_by: dict[Expr, Loop] = {}
+    reloads: dict[Expr, Expr] = {}
+    for loop in loops:
+        roots = [e for store in loop.stores for e in (store.address, store.value)]
+        fresh = walk(roots, computed_by)
+        used = [*roots, *(arg for expr in fresh for arg in expr.args)]
+        reused = [expr for expr in used if expr in computed_by]
+        for expr in reused:
+            if expr not in reloads:
+                reloads[expr] = _keep(expr, computed_by[expr], reloads)
+        if reused:
+            new = iter(substitute(roots, reloads))
+            loop.stores = [
+                replace(store, address=next(new), value=next(new))
+                for store in loop.stores
+            ]
+        for expr in fresh:
+            if expr.step is None and expr.cost >= WORTH_KEEPING:
+                computed_by[expr] = loop
+
+
+def _keep(expr: Expr, loop: Loop, reloads: dict[Expr, Expr]) -> Expr:
+    kept = Strided.empty(expr.dtype, loop.domain)
+    address = kept.address(loop_indices(loop.domain))
+    earlier = {e: load for e, load in reloads.items() if load.detail not in loop.targets()}
+    [value] = substitute([expr], earlier)
+    loop.stores.append(Store(loop.domain, kept.buffer, address, value))
+    return kept.buffer.load(address)

@@ -1,0 +1,14 @@
+"""From PyTensor's ops to lazy tensors, one module for each family of ops."""
+
+from rewrites.kernels.lowering import (  # noqa: F401
+    dot,
+    elemwise,
+    indexing,
+    layout,
+    reductions,
+    scan,
+)
+from rewrites.kernels.lowering.context import UnsupportedError
+from rewrites.kernels.lowering.graph import can_lower, lower_program
+
+__all__ = ["UnsupportedError", "can_lower", "lower_program"]

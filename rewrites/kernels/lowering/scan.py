@@ -1,0 +1,117 @@
+"""A scan with a fixed number of steps, as a plain loop."""
+
+from pytensor.graph import Apply
+from pytensor.scan.op import Scan
+
+from rewrites.kernels.ir.expr import (
+    INDEX,
+    Expr,
+    Index,
+    cast,
+    literal,
+    maximum,
+    select,
+    walk,
+)
+from rewrites.kernels.ir.tensor import Formula, Strided, Tensor, scalar
+from rewrites.kernels.lowering.context import Context, UnsupportedError, lower
+from rewrites.kernels.lowering.graph import lower_graph
+from rewrites.kernels.lowering.recurrence import Recurrence, row
+
+# Every step shifts the past values along, which stops paying for a long memory.
+MAX_LOOKBACK = 16
+
+
+@lower.register(Scan)
+def _scan(op: Scan, node: Apply, ctx: Context, *inputs: Tensor) -> list[Tensor]:
+    info = op.info
+    past_taps = info.mit_sot_in_slices + info.sit_sot_in_slices
+    if info.as_while or any(-min(taps) > MAX_LOOKBACK for taps in past_taps):
+        raise UnsupportedError(op)
+    count = cast(inputs[0].item(), INDEX)
+    ctx.require(count >= 0, IndexError, "a scan has a negative number of steps")
+    sequences = [x.stored() for x in op.outer_seqs(inputs)]
+    invariants = [x.stored() for x in op.outer_non_seqs(inputs)]
+    histories = [x.stored() for x in (*op.outer_mitsot(inputs), *op.outer_sitsot(inputs))]
+    nit_lengths = [cast(x.item(), INDEX) for x in op.outer_nitsot(inputs)]
+    lengths = [length for x in inputs for length in x.shape]
+    loop = Recurrence(count, sequences + invariants + histories, lengths + nit_lengths)
+
+    def window(x: Strided, taps: tuple[int, ...]) -> list[Strided]:
+        fits = count.eq(0) | (count + max(taps, default=0) <= x.shape[0])
+        ctx.require(fits, ValueError, "a sequence is shorter than its scan")
+        return [row(x, loop.counter + tap) for tap in taps]
+
+    # A mit-mot is read and written in place, at taps that move along it.
+    arguments = [window(x, (0,))[0] for x in sequences]
+    results: list[Tensor] = []
+    moving: list[Strided] = []
+    for x, reads, writes in zip(
+        op.outer_mitmot(inputs), info.mit_mot_in_slices, info.mit_mot_out_slices, strict=True
+    ):
+        results.append(buffer := loop.variable(x))
+        lookback = max(-min(reads), 0)
+        arguments += window(buffer, tuple(tap + lookback for tap in reads))
+        moving += window(buffer, tuple(tap + lookback for tap in writes))
+
+    pasts = []
+    for x, taps in zip(histories, past_taps, strict=True):
+        ctx.require(x.shape[0] >= -min(taps), ValueError, "a scan lacks initial values")
+        pasts.append([loop.variable(row(x, literal(i))) for i in range(-min(taps))])
+        arguments += [pasts[-1][tap] for tap in taps]
+    untraced = [loop.variable(x) for x in op.outer_untraced_sit_sot(inputs)]
+
+    body = ctx.nested()
+    outputs = iter(lower_graph(op.fgraph, body, arguments + untraced + invariants))
+
+    def next_value(like: Strided) -> Strided:
+        return body.fit(next(outputs), like.shape).copy()
+
+    def trace(initial: Tensor, lookback: int, value: Strided) -> Strided:
+        """Record each value. A trace that is too short keeps the last ones."""
+        dropped = maximum(count + lookback - initial.shape[0], 0)
+        result = loop.variable(_start_of_trace(initial, lookback, dropped))
+        ctx.require(count.eq(0) | (result.shape[0] > 0), ValueError, "a scan has no room")
+        loop.update(row(result, maximum(loop.counter + lookback - dropped, 0)), value)
+        return result
+
+    for target in moving:
+        loop.update(target, next_value(target))
+    for x, past in zip(histories, pasts, strict=True):
+        value = next_value(past[0])
+        results.append(trace(x, len(past), value))
+        for older, newer in zip(past, [*past[1:], value], strict=True):
+            loop.update(older, newer)
+    for length in nit_lengths:
+        value = next(outputs).copy()
+        if _varies(value, loop):
+            raise UnsupportedError(op)
+        zeros = scalar(literal(0, value.dtype)).broadcast((length, *value.shape))
+        results.append(trace(zeros, 0, value))
+    for state, output in zip(untraced, outputs, strict=True):
+        if any(
+            body.representative(old) is not body.representative(new)
+            for old, new in zip(state.shape, output.shape, strict=True)
+        ):
+            raise UnsupportedError(op)  # Its shape may change from step to step.
+        loop.update(state, output.copy())
+    loop.repeat.body += body.checks
+    return [*results, *untraced]
+
+
+def _start_of_trace(initial: Tensor, lookback: int, dropped: Expr) -> Tensor:
+    """The initial values that a trace has room for, then zeros."""
+
+    def entry(index: Index) -> Expr:
+        value = literal(0, initial.dtype)
+        for i in range(lookback):
+            value = select((index[0] + dropped).eq(i), initial.at((literal(i), *index[1:])), value)
+        return value
+
+    return Formula(initial.dtype, initial.shape, entry)
+
+
+def _varies(value: Tensor, loop: Recurrence) -> bool:
+    """Say whether the shape is known only inside the loop."""
+    inside = walk(value.shape, set(walk(loop.needs.values)))
+    return any(expr.op in ("load", "checked", "counter") for expr in inside)

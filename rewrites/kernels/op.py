@@ -1,0 +1,40 @@
+"""The op that stands for a region of the graph."""
+
+from typing import Any
+
+from pytensor.compile.inner_function import HasInnerFunction
+from pytensor.graph import Apply, Op, Variable
+from pytensor.graph.fg import FrozenFunctionGraph
+
+from rewrites.kernels.lowering import lower_program
+
+
+class Kernel(HasInnerFunction, Op):
+    """An inner graph that numba runs as a single function. It writes to no input."""
+
+    __props__ = ("fgraph",)
+
+    def __init__(self, fgraph: FrozenFunctionGraph):
+        # Here, so that unpickling registers the op with numba too.
+        import rewrites.kernels.dispatch  # noqa: F401
+
+        self.fgraph = fgraph
+        self.program = lower_program(fgraph)
+
+    def __reduce__(self) -> tuple:
+        return Kernel, (self.fgraph,)
+
+    def __str__(self) -> str:
+        return f"Kernel{{{len(self.fgraph.apply_nodes)} ops}}"
+
+    def clone(self) -> "Kernel":
+        return self
+
+    def make_node(self, *inputs: Variable) -> Apply:
+        pairs = zip(self.fgraph.inputs, inputs, strict=True)
+        checked = [inner.type.filter_variable(outer) for inner, outer in pairs]
+        return Apply(self, checked, [output.type() for output in self.fgraph.outputs])
+
+    def perform(self, node: Apply, inputs: list, outputs: list[list[Any]]) -> None:
+        for storage, value in zip(outputs, self.fn(*inputs), strict=True):
+            storage[0] = value.copy()
