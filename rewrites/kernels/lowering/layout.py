@@ -3,8 +3,9 @@
 import itertools
 
 from pytensor.graph import Apply, Op
-from pytensor.tensor import basic, shape
+from pytensor.tensor import basic
 from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.type import discrete_dtypes
 
 from rewrites.kernels.ir.domain import long_axes
@@ -14,7 +15,6 @@ from rewrites.kernels.ir.expr import (
     ZERO,
     Expr,
     Index,
-    Shape,
     cast,
     divide_floor,
     literal,
@@ -111,11 +111,11 @@ def _dimshuffle(op: DimShuffle, node: Apply, ctx: Context, x: Tensor) -> Tensor:
     return x.transpose([None if axis == "x" else axis for axis in op.new_order])
 
 
-@lower.register(shape.Reshape)
-def _reshape(op: shape.Reshape, node: Apply, ctx: Context, x: Tensor, wanted: Tensor) -> Tensor:
+@lower.register(Reshape)
+def _reshape(op: Reshape, node: Apply, ctx: Context, x: Tensor, wanted: Tensor) -> Tensor:
     given, size = _integers(wanted, op.ndim), product(x.shape)
     missing, _ = divide_floor(size, product(select(n < 0, 1, n) for n in given))
-    lengths: Shape = tuple(select(n < 0, missing, n) for n in given)
+    lengths = tuple(select(n < 0, missing, n) for n in given)
     ctx.same(size, product(lengths))
     old, new = long_axes(x.shape), long_axes(lengths)
     if len(old) == len(new) == 1:
@@ -123,20 +123,20 @@ def _reshape(op: shape.Reshape, node: Apply, ctx: Context, x: Tensor, wanted: Te
     return Reshaped(x, lengths)
 
 
-@lower.register(shape.SpecifyShape)
+@lower.register(SpecifyShape)
 def _specify_shape(op: Op, node: Apply, ctx: Context, x: Tensor, *given: Tensor) -> Tensor:
     lengths = (cast(length.item(), INDEX) for length in given)
     known = [next(lengths) if hasattr(var.type, "dtype") else None for var in node.inputs[1:]]
     return ctx.specify(x, known)
 
 
-@lower.register(shape.Shape)
+@lower.register(Shape)
 def _shape(op: Op, node: Apply, ctx: Context, x: Tensor) -> Tensor:
     return _vector([scalar(length) for length in x.shape], INDEX, ctx)
 
 
-@lower.register(shape.Shape_i)
-def _shape_i(op: shape.Shape_i, node: Apply, ctx: Context, x: Tensor) -> Tensor:
+@lower.register(Shape_i)
+def _shape_i(op: Shape_i, node: Apply, ctx: Context, x: Tensor) -> Tensor:
     return scalar(x.shape[op.i])
 
 
