@@ -13,6 +13,7 @@ from rewrites.guard.passes import PlaceGuard, SealGuard
 from rewrites.jax import ConcreteSizes, MovingWindows
 from rewrites.mends import mend_stock_rewrites
 from rewrites.mends.scan import RestoreRowShapes
+from rewrites.kernels import FuseKernels, SimplifyInnerGraphs
 from rewrites.registries import unregister
 from rewrites.rule import Stage
 from rewrites.stages import StageDatabase, StartOfPass
@@ -64,6 +65,8 @@ PASSES = [
     Pass("shapeproof_branches", SeparateBranches(), _GUARDED, 48.85),
     Pass("shapeproof_jax_windows", MovingWindows(), ("jax",), -0.3),
     Pass("shapeproof_jax_sizes", ConcreteSizes(), ("jax",), 47),
+    Pass("shapeproof_inner_graphs", SimplifyInnerGraphs(), ("numba",), SimplifyInnerGraphs.POSITION),
+    Pass("shapeproof_kernels", FuseKernels(), ("numba",), FuseKernels.POSITION),
     Pass("shapeproof_seal", SealGuard(), _GUARDED, 200),
 ]
 

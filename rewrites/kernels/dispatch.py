@@ -27,7 +27,9 @@ WORD = ir.IntType(64)
 
 
 @register_funcify_and_cache_key(Kernel)
-def funcify_kernel(op: Kernel, node: Apply, **kwargs: Any) -> tuple[Callable, str | None]:
+def funcify_kernel(
+    op: Kernel, node: Apply, **kwargs: Any
+) -> tuple[Callable, str | None]:
     source = emit_kernel(op.program, machine.vector_lanes())
     call = _Call(node, source, machine.load(source))
 
@@ -46,7 +48,7 @@ class _Call:
         self.input_types = [_numba_type(var) for var in node.inputs]
         self.output_types = [_numba_type(var) for var in node.outputs]
         first, *others = self.output_types
-        self.result_type = types.Tuple(self.output_types) if others else first
+        self.result_type = types.BaseTuple.from_types(self.output_types) if others else first
         self.is_embedded = len(source.constants) <= MAX_EMBEDDED_BYTES
         if not self.is_embedded:
             self.constants = _aligned_copy(source.constants)
@@ -58,17 +60,27 @@ class _Call:
         text = repr((*parts, self.source.errors))
         return sha256(text.encode() + self.source.constants).hexdigest()
 
-    def emit(self, context: Any, builder: ir.IRBuilder, signature: Any, args: list) -> Any:
-        size = 1 + sum(1 + getattr(t, "ndim", 0) for t in self.input_types + self.output_types)
+    def emit(
+        self, context: Any, builder: ir.IRBuilder, signature: Any, args: list
+    ) -> Any:
+        size = 1 + sum(
+            1 + getattr(t, "ndim", 0) for t in self.input_types + self.output_types
+        )
         frame = cgutils.alloca_once(builder, WORD, size)
         words = (builder.gep(frame, [WORD(i)]) for i in count())
-        builder.store(builder.ptrtoint(self._constants(context, builder), WORD), next(words))
+        builder.store(
+            builder.ptrtoint(self._constants(context, builder), WORD), next(words)
+        )
 
         copies = []
         values = cgutils.unpack_tuple(builder, args[0])
-        for value, given, wanted in zip(values, signature.args[0], self.input_types, strict=True):
+        for value, given, wanted in zip(
+            values, signature.args[0], self.input_types, strict=True
+        ):
             if isinstance(given, types.Array):
-                if not given.is_c_contig or given.dtype != getattr(wanted, "dtype", wanted):
+                if not given.is_c_contig or given.dtype != getattr(
+                    wanted, "dtype", wanted
+                ):
                     given, value = _c_ordered(context, builder, given, value, wanted)
                     copies.append((given, value))
                 array = context.make_array(given)(context, builder, value)
@@ -81,22 +93,30 @@ class _Call:
             for word in (builder.ptrtoint(data, WORD), *shape):
                 builder.store(word, next(words))
 
-        function = cgutils.get_or_insert_function(builder.module, machine.SIGNATURE, self.symbol)
+        function = cgutils.get_or_insert_function(
+            builder.module, machine.SIGNATURE, self.symbol
+        )
         status = builder.call(function, [builder.bitcast(frame, cgutils.voidptr_t)])
         for type_, value in copies:
             context.nrt.decref(builder, type_, value)
         for code, (error, message) in enumerate(self.source.errors, start=1):
-            with builder.if_then(builder.icmp_signed("==", status, status.type(code)), likely=False):
+            with builder.if_then(
+                builder.icmp_signed("==", status, status.type(code)), likely=False
+            ):
                 context.call_conv.return_user_exc(builder, error, (message,))
 
-        outputs = [_output(context, builder, type_, words) for type_ in self.output_types]
+        outputs = [
+            _output(context, builder, type_, words) for type_ in self.output_types
+        ]
         if len(outputs) == 1:
             return outputs[0]
         return context.make_tuple(builder, self.result_type, outputs)
 
     def _constants(self, context: Any, builder: ir.IRBuilder) -> ir.Value:
         if not self.is_embedded:
-            return context.add_dynamic_addr(builder, self.constants.ctypes.data, self.symbol)
+            return context.add_dynamic_addr(
+                builder, self.constants.ctypes.data, self.symbol
+            )
         data = cgutils.make_bytearray(self.source.constants)
         constants = cgutils.global_constant(builder, ".const.kernel", data)
         constants.align = ALIGNMENT
@@ -115,10 +135,14 @@ def _aligned_copy(content: bytes) -> np.ndarray:
 
 
 def _c_ordered(
-    context: Any, builder: ir.IRBuilder, given: types.Array, value: ir.Value, wanted: types.Type
+    context: Any,
+    builder: ir.IRBuilder,
+    given: types.Array,
+    value: ir.Value,
+    wanted: types.Type,
 ) -> tuple[types.Array, ir.Value]:
     """A new reference to the array in C order, which is a copy only if it must be."""
-    dtype = getattr(wanted, "dtype", wanted)
+    dtype: Any = getattr(wanted, "dtype", wanted)
 
     def reorder(x: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(x)
@@ -131,7 +155,9 @@ def _c_ordered(
     return result, context.compile_internal(builder, function, result(given), [value])
 
 
-def _output(context: Any, builder: ir.IRBuilder, type_: types.Type, words: Iterator) -> ir.Value:
+def _output(
+    context: Any, builder: ir.IRBuilder, type_: types.Type, words: Iterator
+) -> ir.Value:
     array_type = type_ if isinstance(type_, types.Array) else types.Array(type_, 0, "C")
     array = context.make_array(array_type)(context, builder)
     meminfo = builder.inttoptr(builder.load(next(words)), cgutils.voidptr_t)

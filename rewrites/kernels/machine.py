@@ -54,13 +54,18 @@ def _compile(text: str, digest: str) -> Any:
         module = llvm.parse_assembly(text.replace(f"@{ENTRY}(", f"@{name}("))
         module.triple = builder.module.triple
         context.active_code_library.add_llvm_module(module)
-        return builder.call(cgutils.get_or_insert_function(builder.module, SIGNATURE, name), args)
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, SIGNATURE, name), args
+        )
 
     signature = types.int32(types.voidptr)
     entry = compile_numba_function_src(
         "def machine_code(frame): return body(frame)",
         "machine_code",
-        {"body": intrinsic(lambda typingctx, frame: (signature, codegen)), "__name__": __name__},
+        {
+            "body": intrinsic(lambda typingctx, frame: (signature, codegen)),
+            "__name__": __name__,
+        },
         cache_key=digest,
     )
     return numba.cfunc(signature, cache=config.numba__cache)(entry)

@@ -76,7 +76,9 @@ def _stages(nodes: list[Apply], fusible: set[Apply]) -> dict[Apply, int]:
     for node in nodes:
         producers = _producers(node)
         floor = first if node in fusible else -len(nodes)
-        stages[node] = max([floor, *(stages[p] + (p not in fusible) for p in producers)])
+        stages[node] = max(
+            [floor, *(stages[p] + (p not in fusible) for p in producers)]
+        )
         if node in fusible and any(map(_is_large, node.outputs)):
             if not under_way.intersection(producers):
                 stages[node] = latest[node]
@@ -95,6 +97,8 @@ def _within_limits(nodes: list[Apply]) -> Iterator[list[Apply]]:
         if len(region) == MAX_NODES or inputs + len(node.inputs) > MAX_INPUTS:
             yield list(region)
             region, inputs = {}, 0
-        inputs += sum(v.owner not in region and not isinstance(v, Constant) for v in node.inputs)
+        inputs += sum(
+            v.owner not in region and not isinstance(v, Constant) for v in node.inputs
+        )
         region[node] = None
     yield list(region)

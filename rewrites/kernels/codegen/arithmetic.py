@@ -64,7 +64,9 @@ def convert(fn: Function, x: Value, source: str, target: str) -> Value:
     type_, widens = Type.of(target), new.itemsize > old.itemsize or source == "bool"
     if new.kind == "f":
         between_floats = "fpext" if widens else "fptrunc"
-        return fn.convert({"f": between_floats, "i": "sitofp"}.get(old.kind, "uitofp"), x, type_)
+        return fn.convert(
+            {"f": between_floats, "i": "sitofp"}.get(old.kind, "uitofp"), x, type_
+        )
     if old.kind == "f":
         whole = fn.convert("fptoui" if target == "uint64" else "fptosi", x, I64)
         # Out of range the value is arbitrary. Unless frozen, so is all that uses it.

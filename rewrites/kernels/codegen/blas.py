@@ -36,7 +36,8 @@ def emit_product(ev: Evaluator, product: MatrixProduct) -> None:
         )  # fmt: skip
     else:
         fn.call(
-            I32, "numba_xxgemm", kind, flag(right_t), flag(left_t), *map(ev.scalar, (n, m, k)),
-            one, right, pitch(k if right_t else n), left, pitch(m if left_t else k),
+            I32, "numba_xxgemm", kind, flag(right_t), flag(left_t),
+            *map(ev.scalar, (n, m, k)), one,
+            right, pitch(k if right_t else n), left, pitch(m if left_t else k),
             zero, result, pitch(n),
         )  # fmt: skip

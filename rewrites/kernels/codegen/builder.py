@@ -36,7 +36,9 @@ class Type(NamedTuple):
         return f"v{self.lanes}{element}" if self.lanes else element
 
     def constant(self, number: Any) -> Value:
-        return self.vector([number] * self.lanes) if self.lanes else self._number(number)
+        return (
+            self.vector([number] * self.lanes) if self.lanes else self._number(number)
+        )
 
     def vector(self, numbers: Iterable[Any]) -> Value:
         entries = [str(self.scalar._number(number)) for number in numbers]
@@ -113,10 +115,16 @@ class Function:
     def select(self, condition: Value, a: Value, b: Value) -> Value:
         return self.let(a.type, f"select {condition}, {a}, {b}")
 
-    def call(self, result: Type, name: str, *args: Value, flags: str = "", hint: str = "") -> Value:
+    def call(
+        self, result: Type, name: str, *args: Value, flags: str = "", hint: str = ""
+    ) -> Value:
         parameters = ", ".join(str(arg.type) for arg in args)
-        self.module.functions.setdefault(name, f"declare {result} @{name}({parameters})")
-        instruction = f"call {flags} {result} @{name}({', '.join(map(str, args))}) {hint}"
+        self.module.functions.setdefault(
+            name, f"declare {result} @{name}({parameters})"
+        )
+        instruction = (
+            f"call {flags} {result} @{name}({', '.join(map(str, args))}) {hint}"
+        )
         if result is VOID:
             self.do(instruction)
             return Value(VOID, "")

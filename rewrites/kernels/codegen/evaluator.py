@@ -64,10 +64,14 @@ class Evaluator:
         fn, (base, offset) = self.fn, split_offset(address)
         if base.step is not None and self.mask is None:
             distances = [lane * base.step + offset for lane in range(self.lanes)]
-            return [fn.binary("add", self.values[base], I64.constant(d)) for d in distances]
+            return [
+                fn.binary("add", self.values[base], I64.constant(d)) for d in distances
+            ]
         vector = self.vector(base)
         if self.mask is not None:
-            vector = fn.select(self.mask, vector, fn.shuffle(vector, vector, [0] * self.lanes))
+            vector = fn.select(
+                self.mask, vector, fn.shuffle(vector, vector, [0] * self.lanes)
+            )
         lanes = [fn.lane(vector, lane) for lane in range(self.lanes)]
         return [fn.binary("add", lane, I64.constant(offset)) for lane in lanes]
 
@@ -154,7 +158,9 @@ class Evaluator:
             with fn.loop(I64.constant(lanes)) as lane:
                 flag = fn.load(I64, fn.offset(wanted, I64, lane))
                 with fn.when(fn.binary("icmp ne", flag, I64.constant(0))):
-                    scalars = [fn.load(element, fn.offset(x, element, lane)) for x in copies]
+                    scalars = [
+                        fn.load(element, fn.offset(x, element, lane)) for x in copies
+                    ]
                     fn.store(call(*scalars), fn.offset(patched, element, lane))
             fn.store(fn.load(first_try.type, patched), result)
         return fn.load(first_try.type, result)

@@ -75,7 +75,9 @@ class _KernelEmitter:
     def emit(self) -> Source:
         fn, ev = self.fn, self.ev
         for buffer in self.program.inputs:
-            ev.memory[buffer] = Memory(fn, fn.load(POINTER, next(self.words)), buffer.dtype)
+            ev.memory[buffer] = Memory(
+                fn, fn.load(POINTER, next(self.words)), buffer.dtype
+            )
             ev.values.update((n, fn.load(I64, next(self.words))) for n in buffer.shape)
         self._run(self.program.steps)
         for buffer in self.program.outputs:
@@ -91,7 +93,9 @@ class _KernelEmitter:
         slots = f"[{len(self.heap)} x ptr]"
         fn.on_entry(f"%heap = alloca {slots}\nstore {slots} zeroinitializer, ptr %heap")
         fn.define(ENTRY, f"i32 @{ENTRY}(ptr %frame) noinline")
-        return Source(fn.module.text(), bytes(self.constants), self.errors, fn.module.foreign)
+        return Source(
+            fn.module.text(), bytes(self.constants), self.errors, fn.module.foreign
+        )
 
     def _run(self, steps: list[Statement]) -> None:
         """Emit steps. A buffer lives from the first that touches it to the last."""
@@ -105,7 +109,9 @@ class _KernelEmitter:
         for step, buffers in zip(steps, touched, strict=True):
             for buffer in buffers:
                 if buffer not in self.ev.memory:
-                    self.ev.memory[buffer] = Memory(self.fn, self._provide(buffer), buffer.dtype)
+                    self.ev.memory[buffer] = Memory(
+                        self.fn, self._provide(buffer), buffer.dtype
+                    )
             self._step(step)
             for buffer in buffers:
                 if last_use.get(buffer) is step:
@@ -130,7 +136,9 @@ class _KernelEmitter:
     def _require(self, condition: Value, error: type[Exception], message: str) -> None:
         if (error, message) not in self.errors:
             self.errors.append((error, message))
-        self.fn.store(I32.constant(self.errors.index((error, message)) + 1), self.status)
+        self.fn.store(
+            I32.constant(self.errors.index((error, message)) + 1), self.status
+        )
         passed = self.fn.label()
         self.fn.do(f"br {condition}, label %{passed}, label %fail\n{passed}:")
 
@@ -157,7 +165,9 @@ class _KernelEmitter:
             fits_memory = self.ev.scalar(abs(entries) < MAX_BYTES / itemsize)
             self._require(fits_memory, ValueError, "array is too big")
         size_ = self.ev.scalar(product(buffer.shape) * itemsize)
-        meminfo = fn.call(POINTER, "NRT_MemInfo_alloc_aligned", size_, I32.constant(ALIGNMENT))
+        meminfo = fn.call(
+            POINTER, "NRT_MemInfo_alloc_aligned", size_, I32.constant(ALIGNMENT)
+        )
         self._require(fn.binary("icmp ne", meminfo, NULL), MemoryError, "out of memory")
         fn.store(meminfo, self._slot(buffer))
         return fn.call(POINTER, "NRT_MemInfo_data_fast", meminfo)

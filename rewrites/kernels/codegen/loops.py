@@ -97,7 +97,9 @@ class LoopEmitter:
             new = operate(fn, "fmuladd", value.dtype, *map(ev.vector, value.args), old)
         else:
             new = operate(fn, store.combine or "", value.dtype, old, ev.vector(value))
-        fn.store(new if ev.mask is None else fn.select(ev.mask, new, old), self.totals[store])
+        fn.store(
+            new if ev.mask is None else fn.select(ev.mask, new, old), self.totals[store]
+        )
 
     def _rows(self, stores: list[Store]) -> list[list[Store]]:
         """Group the stores that write neighbouring entries."""
@@ -105,7 +107,10 @@ class LoopEmitter:
         alone = []
         for store in stores:
             base, offset = split_offset(store.address)
-            if by_base[store.buffer, base, store.combine].setdefault(offset, store) is not store:
+            if (
+                by_base[store.buffer, base, store.combine].setdefault(offset, store)
+                is not store
+            ):
                 alone.append([store])
         return alone + [
             [by_offset[offset] for offset in run]

@@ -30,11 +30,17 @@ class Memory:
         return fn.binary("icmp ne", x, type_.constant(0)) if self.dtype == "bool" else x
 
     def write(
-        self, address: Value, x: Value, combine: str | None = None, mask: Value | None = None
+        self,
+        address: Value,
+        x: Value,
+        combine: str | None = None,
+        mask: Value | None = None,
     ) -> None:
         fn = self.fn
         if combine:
-            x = operate(fn, combine, self.dtype, self.read(address, x.type.lanes, mask), x)
+            x = operate(
+                fn, combine, self.dtype, self.read(address, x.type.lanes, mask), x
+            )
         if self.dtype == "bool":
             x = fn.convert("zext", x, I8)
         pointer = fn.offset(self.pointer, self.element, address)
@@ -67,7 +73,9 @@ class Memory:
             ]
         return vectors[:count]
 
-    def transpose_to_rows(self, columns: list[Value]) -> tuple[list[Value], Value | None]:
+    def transpose_to_rows(
+        self, columns: list[Value]
+    ) -> tuple[list[Value], Value | None]:
         """Each lane's row, and the mask to write it with."""
         lanes, (width, mask) = columns[0].type.lanes, _row_shape(len(columns))
         vectors = columns + [columns[0].type.constant(0)] * (width - len(columns))
@@ -75,7 +83,9 @@ class Memory:
         for _ in range(width.bit_length() - 1):
             vectors = [
                 self.fn.shuffle(a, b, half)
-                for a, b in zip(vectors[: width // 2], vectors[width // 2 :], strict=True)
+                for a, b in zip(
+                    vectors[: width // 2], vectors[width // 2 :], strict=True
+                )
                 for half in (zipped[:lanes], zipped[lanes:])
             ]
         rows = [

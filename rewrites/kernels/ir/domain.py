@@ -27,8 +27,12 @@ def unrolled_axes(shape: Shape, limit: int = SHORT) -> list[int]:
     axes = sorted(range(len(shape)), key=lambda axis: lengths[axis])
     if math.prod(max(length, 1) for length in lengths) <= TINY:
         return sorted(axes)
-    sizes = itertools.accumulate((max(lengths[a], 1) for a in axes[:-1]), lambda a, b: a * b)
-    return sorted(axis for axis, size in zip(axes, sizes, strict=False) if size <= limit)
+    sizes = itertools.accumulate(
+        (max(lengths[a], 1) for a in axes[:-1]), lambda a, b: a * b
+    )
+    return sorted(
+        axis for axis, size in zip(axes, sizes, strict=False) if size <= limit
+    )
 
 
 def points(shape: Shape, limit: int = SHORT) -> Iterator[tuple[Shape, Index]]:

@@ -24,7 +24,16 @@ class Expr:
     between neighbouring lanes of a vector: 0 if they agree, None if it is irregular.
     """
 
-    __slots__ = ("__weakref__", "args", "cost", "detail", "dtype", "level", "op", "step")
+    __slots__ = (
+        "__weakref__",
+        "args",
+        "cost",
+        "detail",
+        "dtype",
+        "level",
+        "op",
+        "step",
+    )
 
     def __init__(self, op: str, dtype: str, args: tuple[Expr, ...], detail: Any):
         self.op, self.dtype, self.args, self.detail = op, dtype, args, detail
@@ -234,7 +243,9 @@ def identity(op: str, dtype: str) -> Expr:
     if op in ("max", "min") and dtype != "bool":
         if dtype.startswith("float"):
             return literal(-np.inf if op == "max" else np.inf, dtype)
-        return literal(np.iinfo(dtype).min if op == "max" else np.iinfo(dtype).max, dtype)
+        return literal(
+            np.iinfo(dtype).min if op == "max" else np.iinfo(dtype).max, dtype
+        )
     return literal({"mul": 1, "and": -1, "min": 1}.get(op, 0), dtype)
 
 

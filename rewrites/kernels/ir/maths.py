@@ -183,7 +183,7 @@ def _ordinary_power(x: Expr, y: Expr) -> Expr:
 
 def power(x: Expr, y: Expr) -> Expr:
     if y.value in (2, 3, 4):
-        return x * x * {2: 1, 3: x, 4: x * x}[y.value]
+        return {2: x * x, 3: x * x * x, 4: (x * x) * (x * x)}[y.value]
     return foreign("pow", x, y, unless=_ordinary_power(x, y))
 
 

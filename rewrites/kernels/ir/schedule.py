@@ -126,7 +126,9 @@ def _keep_costly_values(loops: list[Loop]) -> None:
 def _keep(expr: Expr, loop: Loop, reloads: dict[Expr, Expr]) -> Expr:
     kept = Strided.empty(expr.dtype, loop.domain)
     address = kept.address(loop_indices(loop.domain))
-    earlier = {e: load for e, load in reloads.items() if load.detail not in loop.targets()}
+    earlier = {
+        e: load for e, load in reloads.items() if load.detail not in loop.targets()
+    }
     [value] = substitute([expr], earlier)
     loop.stores.append(Store(loop.domain, kept.buffer, address, value))
     return kept.buffer.load(address)

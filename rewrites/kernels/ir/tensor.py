@@ -159,7 +159,11 @@ class Strided(Tensor):
         """The statements that write, or combine in, a tensor of the same shape."""
         target = self
         is_total = all(stride is ZERO for stride in self.strides)
-        if len(long_axes(self.shape)) > 1 and source.is_flat and (self.is_flat or is_total):
+        if (
+            len(long_axes(self.shape)) > 1
+            and source.is_flat
+            and (self.is_flat or is_total)
+        ):
             shape, stride = (product(self.shape),), ZERO if is_total else ONE
             target = Strided(self.buffer, shape, (stride,), self.offset)
             source = Reshaped(source, shape)
@@ -280,7 +284,11 @@ class Computed(Tensor):
                 (*index[:axis], literal(i), *index[axis + 1 :])
                 for i in range(self.shape[axis].value)
             ]
-            if row and any(i.level for i in row[0]) and _visits_once(row[0], self.shape):
+            if (
+                row
+                and any(i.level for i in row[0])
+                and _visits_once(row[0], self.shape)
+            ):
                 value = self.at(row[0])
                 for other in row[1:]:
                     value = select(index[axis].eq(other[axis]), self.at(other), value)
@@ -320,7 +328,13 @@ def _visits_once(index: Index, shape: Shape) -> bool:
 class Formula(Tensor):
     """Entries that cost next to nothing, however often they are read."""
 
-    def __init__(self, dtype: str, shape: Shape, entry: Callable[[Index], Expr], inputs: Sequence[Tensor] = ()):
+    def __init__(
+        self,
+        dtype: str,
+        shape: Shape,
+        entry: Callable[[Index], Expr],
+        inputs: Sequence[Tensor] = (),
+    ):
         self.dtype, self.shape, self._entry = dtype, shape, entry
         self.depth = 1 + max((tensor.depth for tensor in inputs), default=0)
 

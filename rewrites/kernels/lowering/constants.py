@@ -67,7 +67,9 @@ class Table(Tensor):
     def _laid_out(self, order: Sequence[int]) -> Strided:
         if (order := tuple(order)) not in self._layouts:
             shape = tuple(self.shape[axis] for axis in order)
-            dense = Strided.dense(_buffer(self._data.transpose(order), self._ctx), shape)
+            dense = Strided.dense(
+                _buffer(self._data.transpose(order), self._ctx), shape
+            )
             self._layouts[order] = dense.transpose(np.argsort(order).tolist()).stored()
         return self._layouts[order]
 

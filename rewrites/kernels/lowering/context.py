@@ -52,10 +52,10 @@ class Context:
                 self._equal_to[other] = best
         return min(lengths, key=_complexity) if best.value is None else best
 
-    def common_shape(self, tensors: Sequence[Tensor]) -> Shape:
-        """The shape that the tensors broadcast to."""
-        ndim = max(len(tensor.shape) for tensor in tensors)
-        padded = [(ONE,) * (ndim - len(t.shape)) + t.shape for t in tensors]
+    def common_shape(self, shapes: Sequence[Shape]) -> Shape:
+        """The shape that these broadcast to."""
+        ndim = max(map(len, shapes))
+        padded = [(ONE,) * (ndim - len(shape)) + shape for shape in shapes]
         return tuple(
             self.same(*([n for n in lengths if n is not ONE] or [ONE]))
             for lengths in zip(*padded, strict=True)

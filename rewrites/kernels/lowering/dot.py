@@ -1,6 +1,9 @@
 """Matrix products: fused into the loops around them if skinny, else by BLAS."""
 
-from pytensor.graph import Apply
+from operator import mul
+
+from pytensor.graph import Apply, Op
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.math import Dot
 
 from rewrites.kernels.ir.domain import TINY, static_size
@@ -16,30 +19,35 @@ SKINNY = 32
 
 
 @lower.register(Dot)
-def _dot(op: Dot, node: Apply, ctx: Context, left: Tensor, right: Tensor) -> Tensor:
+@lower.register(Blockwise)
+def _dot(op: Op, node: Apply, ctx: Context, *factors: Tensor) -> Tensor:
     dtype = node.outputs[0].type.dtype
-    if not dtype.startswith("float"):
+    if not (isinstance(getattr(op, "core_op", op), Dot) and dtype.startswith("float")):
         raise UnsupportedError(op)
-    inner = ctx.same(left.shape[1], right.shape[0])
-    x = convert(ctx.specify(left, [None, inner]), dtype)
-    y = convert(ctx.specify(right, [inner, None]), dtype)
-    shape = rows, columns = x.shape[0], y.shape[1]
-    m, k, n = (static_size((length,)) for length in (rows, inner, columns))
+    left, right = (convert(factor, dtype) for factor in factors)
+    batch = ctx.common_shape([left.shape[:-2], right.shape[:-2]])
+    rows, columns = left.shape[-2], right.shape[-1]
+    inner = ctx.same(left.shape[-1], right.shape[-2])
+    x, y = ctx.fit(left, (*batch, rows, inner)), ctx.fit(right, (*batch, inner, columns))
+    m, k, n = (max(static_size((length,)), 1) for length in (rows, inner, columns))
+
+    def factors_at(index: Index) -> tuple[Expr, Expr]:
+        return x.at(index[:-1]), y.at(index[:-3] + index[-2:])
 
     def entry(index: Index) -> Expr:
         total = literal(0, dtype)
         for j in map(literal, range(inner.value)):
-            total = multiply_add(x.at((index[0], j)), y.at((j, index[1])), total)
+            total = multiply_add(*factors_at((*index[:-1], j, index[-1])), total)
         return total
 
-    def term(index: Index) -> Expr:
-        return x.at(index[:2]) * y.at(index[1:])
-
-    if k <= TINY or (k <= max(m, n) and k * max(min(m, n), 1) <= SKINNY):
-        return Computed(dtype, shape, [x, y], entry=entry)
-    if max(m, 1) * max(n, 1) <= SKINNY:
-        terms = Formula(dtype, (rows, inner, columns), term, [x, y])
-        return reduction(terms, [1], "add", SKINNY)
+    if k <= TINY or (k <= max(m, n, static_size(batch)) and k * min(m, n) <= SKINNY):
+        return Computed(dtype, (*batch, rows, columns), [x, y], entry=entry)
+    if m * n <= SKINNY:
+        shape = (*batch, rows, inner, columns)
+        terms = Formula(dtype, shape, lambda index: mul(*factors_at(index)), [x, y])
+        return reduction(terms, [len(batch) + 1], "add", SKINNY)
+    if batch:
+        raise UnsupportedError(op)
     return _by_blas(x, y, inner)
 
 
@@ -64,4 +72,6 @@ def _operand(x: Tensor) -> tuple[Strided, bool]:
     stored = x.stored()
     if stored.is_flat:
         return stored, False
-    return (stored, True) if stored.transpose([1, 0]).is_flat else (stored.copy(), False)
+    return (
+        (stored, True) if stored.transpose([1, 0]).is_flat else (stored.copy(), False)
+    )

@@ -9,6 +9,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.elemwise import Elemwise
 
+from rewrites.guard import After
 from rewrites.kernels.ir.domain import long_axes
 from rewrites.kernels.ir.expr import Expr, Shape, cast, literal
 from rewrites.kernels.ir.tensor import Computed, Tensor
@@ -19,13 +20,17 @@ from rewrites.kernels.lowering.scalar import Function, scalar_function
 class Pointwise(Computed):
     """A function of the corresponding entries of tensors that broadcast to a shape."""
 
-    def __init__(self, function: Function, dtype: str, shape: Shape, inputs: Sequence[Tensor]):
+    def __init__(
+        self, function: Function, dtype: str, shape: Shape, inputs: Sequence[Tensor]
+    ):
         self.inputs = inputs
         spread = [tensor.broadcast(shape) for tensor in inputs]
         varying = [tensor for tensor in inputs if long_axes(tensor.shape)]
 
         def flat_entry(position: Expr) -> Expr:
-            return function(*(t.flat(position) if t in varying else t.item() for t in inputs))
+            return function(
+                *(t.flat(position) if t in varying else t.item() for t in inputs)
+            )
 
         is_flat = all(t.is_flat and t.shape == shape for t in varying)
         super().__init__(
@@ -55,7 +60,7 @@ def _elemwise(op: Op, node: Apply, ctx: Context, *inputs: Tensor) -> Tensor:
     function = scalar_function(scalar_op, [tensor.dtype for tensor in inputs], dtype)
     is_either = isinstance(scalar_op, ps.Switch) and not long_axes(inputs[0].shape)
     kind = Either if is_either else Pointwise
-    return kind(function, dtype, ctx.common_shape(inputs), inputs)
+    return kind(function, dtype, ctx.common_shape([x.shape for x in inputs]), inputs)
 
 
 @lower.register(ScalarFromTensor)
@@ -67,8 +72,16 @@ def _identity(op: Op, node: Apply, ctx: Context, x: Tensor, *others: Tensor) -> 
     return x
 
 
+@lower.register(After)
+def _after(op: After, node: Apply, ctx: Context, *inputs: Tensor) -> list[Tensor]:
+    """No `Check` is part of a kernel, so the tokens are there before it starts."""
+    return list(inputs[: op.count])
+
+
 @lower.register(CheckAndRaise)
-def _check(op: CheckAndRaise, node: Apply, ctx: Context, x: Tensor, *conditions: Tensor) -> Tensor:
+def _check(
+    op: CheckAndRaise, node: Apply, ctx: Context, x: Tensor, *conditions: Tensor
+) -> Tensor:
     holds = literal(True, "bool")
     for condition in conditions:
         holds &= cast(condition.item(), "bool")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
@@ -19,7 +18,7 @@ from pytensor.tensor.type_other import NoneTypeT
 from rewrites.kernels.ir.domain import long_axes
 from rewrites.kernels.ir.expr import INDEX, Expr, literal, make
 from rewrites.kernels.ir.schedule import Program, schedule
-from rewrites.kernels.ir.statements import Buffer, Need, Statement
+from rewrites.kernels.ir.statements import Buffer, Need
 from rewrites.kernels.ir.tensor import Computed, Strided, Tensor, scalar
 from rewrites.kernels.lowering.constants import constant
 from rewrites.kernels.lowering.context import Context, UnsupportedError, lower
@@ -77,7 +76,9 @@ def lower_graph(
         if not isinstance(node.op, Shape | Shape_i):
             readers.update(node.inputs)
     for node in nodes:
-        for var, tensor in zip(node.outputs, _lower_node(node, ctx, tensors), strict=True):
+        for var, tensor in zip(
+            node.outputs, _lower_node(node, ctx, tensors), strict=True
+        ):
             if isinstance(tensor, Computed) and readers[var] > 1:
                 tensor.has_one_reader = False
             if not long_axes(tensor.shape):
@@ -86,9 +87,9 @@ def lower_graph(
     return [_tensor_of(var, ctx, tensors) for var in fgraph.outputs]
 
 
-def _lower_node(node: Apply, ctx: Context, tensors: dict[Variable, Tensor]) -> list[Tensor]:
-    if node.op.destroy_map:
-        raise UnsupportedError(node)
+def _lower_node(
+    node: Apply, ctx: Context, tensors: dict[Variable, Tensor]
+) -> list[Tensor]:
     shapes = [_static_shape(var) for var in node.outputs]
     inputs = [
         _tensor_of(var, ctx, tensors)
@@ -121,7 +122,9 @@ def _input_buffers(variables: Sequence[Variable]) -> list[Buffer]:
 
 
 @lower.register(OpFromGraph)
-def _inner_graph(op: OpFromGraph, node: Apply, ctx: Context, *inputs: Tensor) -> list[Tensor]:
+def _inner_graph(
+    op: OpFromGraph, node: Apply, ctx: Context, *inputs: Tensor
+) -> list[Tensor]:
     if len(inputs) != len(op.fgraph.inputs):
         raise UnsupportedError(op)
     return lower_graph(op.fgraph, ctx, inputs)

@@ -58,10 +58,20 @@ def _slice(entry: slice, length: Expr) -> tuple[Expr, int, Expr]:
         raise UnsupportedError(entry)
     if stride > 0:
         first = ZERO if start is None else maximum(_wrap(start, length), 0)
-        end = length if stop is None else minimum(maximum(_wrap(stop, length), 0), length)
+        end = (
+            length if stop is None else minimum(maximum(_wrap(stop, length), 0), length)
+        )
     else:
-        first = length - 1 if start is None else minimum(maximum(_wrap(start, length), -1), length - 1)
-        end = literal(-1) if stop is None else minimum(maximum(_wrap(stop, length), -1), length)
+        first = (
+            length - 1
+            if start is None
+            else minimum(maximum(_wrap(start, length), -1), length - 1)
+        )
+        end = (
+            literal(-1)
+            if stop is None
+            else minimum(maximum(_wrap(stop, length), -1), length)
+        )
     return first, stride, range_length(first, end, stride)
 
 
@@ -86,13 +96,14 @@ class _Window:
                 position = _wrap(cast(entry.item(), INDEX), length)
                 in_range = (position >= 0) & (position < length)
                 check = ctx.require(in_range, IndexError, "index out of bounds")
-                self.axes.append(Along(None, position if in_range.value else check.guard(position)))
+                self.axes.append(
+                    Along(None, position if in_range.value else check.guard(position))
+                )
             else:
                 self.arrays[len(shape)] = entry
                 self.axes.append(Along(len(shape)))
                 shape.append(length)
         self.shape = tuple(shape)
-
 
 
 class _Gather:
@@ -102,8 +113,10 @@ class _Gather:
         if not window.arrays:
             raise UnsupportedError(window)
         self.window = window
-        self.group = ctx.common_shape(list(window.arrays.values()))
-        self.arrays = {axis: x.broadcast(self.group) for axis, x in window.arrays.items()}
+        self.group = ctx.common_shape([x.shape for x in window.arrays.values()])
+        self.arrays = {
+            axis: x.broadcast(self.group) for axis, x in window.arrays.items()
+        }
         axes = list(self.arrays)
         self.first = axes[0] if axes[-1] - axes[0] < len(axes) else 0
         sliced = [n for axis, n in enumerate(window.shape) if axis not in self.arrays]
@@ -122,7 +135,9 @@ class _Gather:
 
 
 @lower.register(Subtensor)
-def _subtensor(op: Op, node: Apply, ctx: Context, x: Tensor, *indices: Tensor) -> Tensor:
+def _subtensor(
+    op: Op, node: Apply, ctx: Context, x: Tensor, *indices: Tensor
+) -> Tensor:
     window = _Window(op, x, indices, ctx)
     return x.view(window.shape, window.axes)
 
@@ -132,7 +147,9 @@ def _gather(op: Op, node: Apply, ctx: Context, x: Tensor, *indices: Tensor) -> T
     window = _Window(op, x, indices, ctx)
     gather, source = _Gather(window, ctx), x.view(window.shape, window.axes)
     inputs = [source, *gather.arrays.values()]
-    return Computed(x.dtype, gather.shape, inputs, lambda i: source.at(gather.source(i)))
+    return Computed(
+        x.dtype, gather.shape, inputs, lambda i: source.at(gather.source(i))
+    )
 
 
 def _combination(op: Op, x: Tensor, y: Tensor) -> str | None:
@@ -149,7 +166,9 @@ def _blockers(earlier: list[Store], combine: str | None) -> list[Store]:
 
 
 @lower.register(IncSubtensor)
-def _inc_subtensor(op: Op, node: Apply, ctx: Context, x: Tensor, y: Tensor, *indices: Tensor) -> Tensor:
+def _inc_subtensor(
+    op: Op, node: Apply, ctx: Context, x: Tensor, y: Tensor, *indices: Tensor
+) -> Tensor:
     window, combine = _Window(op, x, indices, ctx), _combination(op, x, y)
     y = ctx.fit(convert(y, x.dtype), window.shape)
 
@@ -179,7 +198,9 @@ def _inc_subtensor(op: Op, node: Apply, ctx: Context, x: Tensor, y: Tensor, *ind
 
 
 @lower.register(AdvancedIncSubtensor)
-def _scatter(op: Op, node: Apply, ctx: Context, x: Tensor, y: Tensor, *indices: Tensor) -> Tensor:
+def _scatter(
+    op: Op, node: Apply, ctx: Context, x: Tensor, y: Tensor, *indices: Tensor
+) -> Tensor:
     window, combine = _Window(op, x, indices, ctx), _combination(op, x, y)
     gather = _Gather(window, ctx)
     # Of repeated indices the last is set, and only a single loop keeps that order.
@@ -189,12 +210,19 @@ def _scatter(op: Op, node: Apply, ctx: Context, x: Tensor, y: Tensor, *indices: 
 
     def whole(target: Strided) -> list[Store]:
         earlier = x.write(target)
-        part, after = target.view(window.shape, window.axes), _blockers(earlier, combine)
+        part, after = (
+            target.view(window.shape, window.axes),
+            _blockers(earlier, combine),
+        )
         stores: list[Store] = []
         for domain, index in points(gather.shape):
             address = part.address(gather.source(index))
             before = after if combine else after + stores[-1:]
-            stores.append(Store(domain, target.buffer, address, y.at(index), combine, after=before))
+            stores.append(
+                Store(
+                    domain, target.buffer, address, y.at(index), combine, after=before
+                )
+            )
         return earlier + stores
 
     return Computed(x.dtype, x.shape, [x, y, *gather.arrays.values()], whole=whole)

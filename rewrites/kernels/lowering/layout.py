@@ -91,12 +91,16 @@ def _join(op: basic.Join, node: Apply, ctx: Context, *pieces: Tensor) -> Tensor:
 
 
 @lower.register(basic.MakeVector)
-def _make_vector(op: basic.MakeVector, node: Apply, ctx: Context, *entries: Tensor) -> Tensor:
+def _make_vector(
+    op: basic.MakeVector, node: Apply, ctx: Context, *entries: Tensor
+) -> Tensor:
     return _vector(list(entries), op.dtype, ctx)
 
 
 @lower.register(basic.Split)
-def _split(op: basic.Split, node: Apply, ctx: Context, x: Tensor, sizes: Tensor) -> list[Tensor]:
+def _split(
+    op: basic.Split, node: Apply, ctx: Context, x: Tensor, sizes: Tensor
+) -> list[Tensor]:
     ctx.same(sizes.shape[0], literal(op.len_splits))
     lengths = [_length(size, ctx) for size in _integers(sizes, op.len_splits)]
     *starts, total = itertools.accumulate(lengths, initial=ZERO)
@@ -112,7 +116,9 @@ def _dimshuffle(op: DimShuffle, node: Apply, ctx: Context, x: Tensor) -> Tensor:
 
 
 @lower.register(Reshape)
-def _reshape(op: Reshape, node: Apply, ctx: Context, x: Tensor, wanted: Tensor) -> Tensor:
+def _reshape(
+    op: Reshape, node: Apply, ctx: Context, x: Tensor, wanted: Tensor
+) -> Tensor:
     given, size = _integers(wanted, op.ndim), product(x.shape)
     missing, _ = divide_floor(size, product(select(n < 0, 1, n) for n in given))
     lengths = tuple(select(n < 0, missing, n) for n in given)
@@ -124,9 +130,13 @@ def _reshape(op: Reshape, node: Apply, ctx: Context, x: Tensor, wanted: Tensor) 
 
 
 @lower.register(SpecifyShape)
-def _specify_shape(op: Op, node: Apply, ctx: Context, x: Tensor, *given: Tensor) -> Tensor:
+def _specify_shape(
+    op: Op, node: Apply, ctx: Context, x: Tensor, *given: Tensor
+) -> Tensor:
     lengths = (cast(length.item(), INDEX) for length in given)
-    known = [next(lengths) if hasattr(var.type, "dtype") else None for var in node.inputs[1:]]
+    known = [
+        next(lengths) if hasattr(var.type, "dtype") else None for var in node.inputs[1:]
+    ]
     return ctx.specify(x, known)
 
 
@@ -141,12 +151,16 @@ def _shape_i(op: Shape_i, node: Apply, ctx: Context, x: Tensor) -> Tensor:
 
 
 @lower.register(basic.Alloc)
-def _alloc(op: Op, node: Apply, ctx: Context, value: Tensor, *lengths: Tensor) -> Tensor:
+def _alloc(
+    op: Op, node: Apply, ctx: Context, value: Tensor, *lengths: Tensor
+) -> Tensor:
     return ctx.fit(value, tuple(_length(length.item(), ctx) for length in lengths))
 
 
 @lower.register(basic.AllocEmpty)
-def _alloc_empty(op: basic.AllocEmpty, node: Apply, ctx: Context, *lengths: Tensor) -> Tensor:
+def _alloc_empty(
+    op: basic.AllocEmpty, node: Apply, ctx: Context, *lengths: Tensor
+) -> Tensor:
     return _alloc(op, node, ctx, scalar(literal(0, op.dtype)), *lengths)
 
 
@@ -158,7 +172,9 @@ def _arange(op: basic.ARange, node: Apply, ctx: Context, *bounds: Tensor) -> Ten
     if not step.value:
         raise UnsupportedError(op)
     length = range_length(start, stop, step.value)
-    return Formula(op.dtype, (length,), lambda index: cast(index[0] * step + start, op.dtype))
+    return Formula(
+        op.dtype, (length,), lambda index: cast(index[0] * step + start, op.dtype)
+    )
 
 
 def range_length(start: Expr, stop: Expr, step: int) -> Expr:

@@ -17,7 +17,9 @@ def row(x: Strided, position: Expr, axis: int = 0) -> Strided:
 class Recurrence:
     """A loop whose body reads only the given operands, constants and its variables."""
 
-    def __init__(self, count: Expr, operands: Sequence[Strided], values: Sequence[Expr] = ()):
+    def __init__(
+        self, count: Expr, operands: Sequence[Strided], values: Sequence[Expr] = ()
+    ):
         layouts = [e for x in operands for e in (*x.shape, *x.strides, x.offset)]
         self.needs = Need([x.buffer for x in operands], [count, *values, *layouts])
         self.repeat = Repeat(count, after=[self.needs])

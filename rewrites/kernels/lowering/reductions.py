@@ -1,10 +1,8 @@
 """Sums, products, extremes and their running forms."""
 
 import itertools
-
 from collections.abc import Sequence
 from functools import partial, reduce
-
 
 import pytensor.scalar as ps
 from pytensor.graph import Apply
@@ -38,7 +36,9 @@ _COMBINES = {
 }
 
 
-def reduction(x: Tensor, axes: Sequence[int], combine: str, limit: int = SHORT) -> Tensor:
+def reduction(
+    x: Tensor, axes: Sequence[int], combine: str, limit: int = SHORT
+) -> Tensor:
     kept = [axis for axis in range(len(x.shape)) if axis not in axes]
     shape = tuple(x.shape[axis] for axis in kept)
     start = identity(combine, x.dtype)
@@ -69,7 +69,10 @@ def _total(x: Tensor, combine: str, dtype: str) -> Expr:
     """
     if isinstance(x, Either):
         condition, *sides = x.inputs
-        totals = [_total(convert(s, x.dtype).broadcast(x.shape), combine, dtype) for s in sides]
+        totals = [
+            _total(convert(s, x.dtype).broadcast(x.shape), combine, dtype)
+            for s in sides
+        ]
         return select(cast(condition.item(), "bool"), *totals)
     return reduction(convert(x, dtype), range(len(x.shape)), combine).item()
 
@@ -83,7 +86,9 @@ def _reduce(op: CAReduce, node: Apply, ctx: Context, x: Tensor) -> Tensor:
     axes = range(len(x.shape)) if op.axis is None else op.axis
     if combine in ("max", "min") and not getattr(op, "initial", False):
         for axis in axes:
-            ctx.require(x.shape[axis] > 0, ValueError, f"an empty axis has no {combine}imum")
+            ctx.require(
+                x.shape[axis] > 0, ValueError, f"an empty axis has no {combine}imum"
+            )
     if len(axes) == len(x.shape):
         return scalar(cast(_total(x, combine, working), dtype))
     return convert(reduction(convert(x, working), axes, combine), dtype)
@@ -92,8 +97,8 @@ def _reduce(op: CAReduce, node: Apply, ctx: Context, x: Tensor) -> Tensor:
 @lower.register(CumOp)
 def _cumulative(op: CumOp, node: Apply, ctx: Context, x: Tensor) -> Tensor:
     axis, combine = op.axis, op.mode
-    if x.dtype == "bool":
-        raise UnsupportedError(op)
+    if x.dtype not in ("float32", "float64", "int64", "uint64"):
+        raise UnsupportedError(op)  # PyTensor's backends differ on what overflows.
     if axis in unrolled_axes(x.shape):
 
         def entry(index: Index) -> Expr | None:

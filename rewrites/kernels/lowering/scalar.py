@@ -53,7 +53,10 @@ _ARITHMETIC: dict[type, tuple[str, Function]] = {
     ps.Sign: ("if", _sign),
     ps.Maximum: ("biuf", maximum),
     ps.Minimum: ("biuf", minimum),
-    ps.Clip: ("biuf", lambda x, low, high: select(x < low, low, select(x > high, high, x))),
+    ps.Clip: (
+        "biuf",
+        lambda x, low, high: select(x < low, low, select(x > high, high, x)),
+    ),
     ps.AND: ("biu", operator.and_),
     ps.OR: ("biu", operator.or_),
     ps.XOR: ("biu", operator.xor),

@@ -32,7 +32,9 @@ def _scan(op: Scan, node: Apply, ctx: Context, *inputs: Tensor) -> list[Tensor]:
     ctx.require(count >= 0, IndexError, "a scan has a negative number of steps")
     sequences = [x.stored() for x in op.outer_seqs(inputs)]
     invariants = [x.stored() for x in op.outer_non_seqs(inputs)]
-    histories = [x.stored() for x in (*op.outer_mitsot(inputs), *op.outer_sitsot(inputs))]
+    histories = [
+        x.stored() for x in (*op.outer_mitsot(inputs), *op.outer_sitsot(inputs))
+    ]
     nit_lengths = [cast(x.item(), INDEX) for x in op.outer_nitsot(inputs)]
     lengths = [length for x in inputs for length in x.shape]
     loop = Recurrence(count, sequences + invariants + histories, lengths + nit_lengths)
@@ -47,7 +49,10 @@ def _scan(op: Scan, node: Apply, ctx: Context, *inputs: Tensor) -> list[Tensor]:
     results: list[Tensor] = []
     moving: list[Strided] = []
     for x, reads, writes in zip(
-        op.outer_mitmot(inputs), info.mit_mot_in_slices, info.mit_mot_out_slices, strict=True
+        op.outer_mitmot(inputs),
+        info.mit_mot_in_slices,
+        info.mit_mot_out_slices,
+        strict=True,
     ):
         results.append(buffer := loop.variable(x))
         lookback = max(-min(reads), 0)
@@ -71,7 +76,9 @@ def _scan(op: Scan, node: Apply, ctx: Context, *inputs: Tensor) -> list[Tensor]:
         """Record each value. A trace that is too short keeps the last ones."""
         dropped = maximum(count + lookback - initial.shape[0], 0)
         result = loop.variable(_start_of_trace(initial, lookback, dropped))
-        ctx.require(count.eq(0) | (result.shape[0] > 0), ValueError, "a scan has no room")
+        ctx.require(
+            count.eq(0) | (result.shape[0] > 0), ValueError, "a scan has no room"
+        )
         loop.update(row(result, maximum(loop.counter + lookback - dropped, 0)), value)
         return result
 
@@ -105,7 +112,9 @@ def _start_of_trace(initial: Tensor, lookback: int, dropped: Expr) -> Tensor:
     def entry(index: Index) -> Expr:
         value = literal(0, initial.dtype)
         for i in range(lookback):
-            value = select((index[0] + dropped).eq(i), initial.at((literal(i), *index[1:])), value)
+            value = select(
+                (index[0] + dropped).eq(i), initial.at((literal(i), *index[1:])), value
+            )
         return value
 
     return Formula(initial.dtype, initial.shape, entry)

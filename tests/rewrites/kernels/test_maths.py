@@ -6,7 +6,9 @@ import pytest
 from scipy import special
 
 TINY, HUGE = 5e-324, np.finfo(float).max
-EDGES = np.array([0.0, TINY, 1e-310, 1e-17, 0.5, 1, 2, 3, 709.7, 710, 745, 746, HUGE, np.inf])
+EDGES = np.array(
+    [0.0, TINY, 1e-310, 1e-17, 0.5, 1, 2, 3, 709.7, 710, 745, 746, HUGE, np.inf]
+)
 EDGES = np.concatenate([EDGES, -EDGES, [np.nan]])
 
 
@@ -20,7 +22,9 @@ def spread(low, high, signed=False):
 
 def ulps(actual, exact_function, *arguments):
     with localcontext(prec=60):
-        exact = [exact_function(*map(Decimal, row)) for row in zip(*arguments, strict=True)]
+        exact = [
+            exact_function(*map(Decimal, row)) for row in zip(*arguments, strict=True)
+        ]
         return max(
             abs(Decimal(value) - wanted) / Decimal(np.spacing(abs(float(wanted))))
             for value, wanted in zip(actual, exact, strict=True)
@@ -61,7 +65,7 @@ CASES = {
     "log1mexp": (pt.log1mexp, lambda x: log1p(-x.exp()), lambda x: np.log(-np.expm1(x)), -spread(1e-20, 700), 2),
     "gammaln": (pt.gammaln, gammaln, special.gammaln, spread(1e-12, 1e12), 6),
     "digamma": (pt.psi, digamma, special.psi, spread(1e-12, 1e12), 16),
-}  # fmt: skip
+}
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +105,9 @@ def test_power(as_kernel):
     bases, exponents = (grid.ravel() for grid in np.meshgrid(EDGES, EDGES))
     with np.errstate(all="ignore"):
         expected = bases**exponents
-    np.testing.assert_allclose(power(bases, exponents)[0], expected, rtol=1e-15, atol=TINY)
+    np.testing.assert_allclose(
+        power(bases, exponents)[0], expected, rtol=1e-15, atol=TINY
+    )
 
 
 def test_a_value_has_the_same_bits_in_a_vector_and_alone(as_kernel):

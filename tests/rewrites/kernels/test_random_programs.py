@@ -48,7 +48,9 @@ class Program:
 
     def like(self, shape):
         """A variable that broadcasts to the shape."""
-        if self.rng.random() < 0.6 and (same := [x for x, s in self.pool if s == shape]):
+        if self.rng.random() < 0.6 and (
+            same := [x for x, s in self.pool if s == shape]
+        ):
             return self.pick(same)
         shape = tuple(1 if self.rng.random() < 0.3 else n for n in shape)
         return pt.tanh(self.leaf(shape[self.rng.integers(len(shape) + 1) // 2 :])[0])
@@ -85,7 +87,9 @@ class Program:
                 dtype = self.pick(["int64", "int32", "int8", "uint8"])
                 low, high = (0 if dtype == "uint8" else -min(n, 100)), min(n, 100)
                 is_count = group == (n,) and self.rng.random() < 0.7
-                values = np.arange(n) if is_count else self.rng.integers(low, high, group)
+                values = (
+                    np.arange(n) if is_count else self.rng.integers(low, high, group)
+                )
                 index.append(values if is_count else values.astype(dtype))
             else:
                 index.append(self.pick([slice(None), slice(None), slice(1, None)]))
@@ -96,7 +100,9 @@ class Program:
         return self.pick([pt.tanh, pt.sigmoid, pt.softplus, pt.sin, pt.neg])(x), shape
 
     def move_binary(self, x, shape):
-        return self.pick([pt.add, pt.mul, pt.sub, pt.maximum])(x, self.like(shape)), shape
+        return self.pick([pt.add, pt.mul, pt.sub, pt.maximum])(
+            x, self.like(shape)
+        ), shape
 
     def move_switch(self, x, shape):
         condition = self.like(self.pick([shape, ()])) > 0.123
@@ -158,6 +164,9 @@ class Program:
         return pt.inc_subtensor(part, y, set_instead_of_inc=is_set), shape
 
     def move_dot(self, x, shape):
+        if len(shape) == 3 and x.type.shape[-1] in range(5):
+            n = self.pick(LENGTHS)
+            return x @ self.leaf((self.pick([shape[0], 1]), shape[2], n))[0], (*shape[:2], n)
         if len(shape) != 2:
             return None
         n = self.pick(LENGTHS)

@@ -57,7 +57,11 @@ def test_every_pair_of_edge_values(compare, dtypes):
     x, y = (pt.vector(dtype=dtype) for dtype in dtypes)
     pairs = list(itertools.product(*map(values, dtypes)))
     columns = [np.array(column) for column in zip(*pairs, strict=True)]
-    outputs = [*fusible(UNARY + REDUCTIONS, x), *fusible(BINARY, x, y), y.astype("bool")]
+    outputs = [
+        *fusible(UNARY + REDUCTIONS, x),
+        *fusible(BINARY, x, y),
+        y.astype("bool"),
+    ]
     assert len(outputs) > 20
     compare([x, y], outputs, columns, [column[:2] for column in columns])
 
@@ -86,7 +90,9 @@ def test_functions_of_c_and_scipy(compare, dtype):
 
 def test_a_float32_sum_is_accumulated_in_float64(as_kernel):
     x = pt.fvector()
-    [total] = as_kernel([x], [x.sum()])(np.float32([1e8] * 16 + [1] * 160 + [-1e8] * 16))
+    [total] = as_kernel([x], [x.sum()])(
+        np.float32([1e8] * 16 + [1] * 160 + [-1e8] * 16)
+    )
     assert total == 160
 
 
