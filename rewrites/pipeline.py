@@ -66,6 +66,12 @@ PASSES = [
     Pass("shapeproof_jax_windows", MovingWindows(), ("jax",), -0.3),
     Pass("shapeproof_jax_sizes", ConcreteSizes(), ("jax",), 47),
     Pass("shapeproof_inner_graphs", SimplifyInnerGraphs(), ("numba",), SimplifyInnerGraphs.POSITION),
+    Pass(
+        "shapeproof_inner_graphs",
+        SimplifyInnerGraphs(),
+        ("numba",),
+        SimplifyInnerGraphs.POSITION,
+    ),
     Pass("shapeproof_kernels", FuseKernels(), ("numba",), FuseKernels.POSITION),
     Pass("shapeproof_seal", SealGuard(), _GUARDED, 200),
 ]

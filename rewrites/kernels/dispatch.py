@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.containers import Tuple
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 from pytensor.graph import Apply, Variable
@@ -48,7 +49,7 @@ class _Call:
         self.input_types = [_numba_type(var) for var in node.inputs]
         self.output_types = [_numba_type(var) for var in node.outputs]
         first, *others = self.output_types
-        self.result_type = types.BaseTuple.from_types(self.output_types) if others else first
+        self.result_type = Tuple(self.output_types) if others else first
         self.is_embedded = len(source.constants) <= MAX_EMBEDDED_BYTES
         if not self.is_embedded:
             self.constants = _aligned_copy(source.constants)

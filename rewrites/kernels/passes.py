@@ -39,7 +39,9 @@ class SimplifyInnerGraphs(GraphRewriter):
         self, linker: Any, op: Op, node: Any, inner: FunctionGraph, *, mode: Mode
     ) -> None:
         query = copy(mode._optimizer)
-        query.position_cutoff = self.POSITION + 0.01  # This pass too, for nested graphs.
+        query.position_cutoff = (
+            self.POSITION + 0.01
+        )  # This pass too, for nested graphs.
         mode.optdb.query(query).rewrite(inner)
 
 

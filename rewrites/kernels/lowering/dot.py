@@ -28,7 +28,10 @@ def _dot(op: Op, node: Apply, ctx: Context, *factors: Tensor) -> Tensor:
     batch = ctx.common_shape([left.shape[:-2], right.shape[:-2]])
     rows, columns = left.shape[-2], right.shape[-1]
     inner = ctx.same(left.shape[-1], right.shape[-2])
-    x, y = ctx.fit(left, (*batch, rows, inner)), ctx.fit(right, (*batch, inner, columns))
+    x, y = (
+        ctx.fit(left, (*batch, rows, inner)),
+        ctx.fit(right, (*batch, inner, columns)),
+    )
     m, k, n = (max(static_size((length,)), 1) for length in (rows, inner, columns))
 
     def factors_at(index: Index) -> tuple[Expr, Expr]:

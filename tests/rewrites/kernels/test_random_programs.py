@@ -166,7 +166,10 @@ class Program:
     def move_dot(self, x, shape):
         if len(shape) == 3 and x.type.shape[-1] in range(5):
             n = self.pick(LENGTHS)
-            return x @ self.leaf((self.pick([shape[0], 1]), shape[2], n))[0], (*shape[:2], n)
+            return x @ self.leaf((self.pick([shape[0], 1]), shape[2], n))[0], (
+                *shape[:2],
+                n,
+            )
         if len(shape) != 2:
             return None
         n = self.pick(LENGTHS)
