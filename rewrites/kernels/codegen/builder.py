@@ -64,8 +64,7 @@ NULL = Value(POINTER, "null")
 
 
 class Module:
-    def __init__(self, lanes: int):
-        self.lanes = lanes
+    def __init__(self) -> None:
         self.functions: dict[str, str] = {}  # Declarations and definitions, by name.
         self.foreign: dict[str, int] = {}  # The functions of doubles, with their arity.
 
@@ -181,9 +180,11 @@ class Function:
         self.do(f"br label %{end}\n{end}:")
 
     @contextmanager
-    def loop(self, stop: Value, step: int = 1) -> Iterator[Value]:
-        """Count from 0 while below `stop`."""
-        counter, test = self.variable(I64.constant(0)), self.label()
+    def loop(
+        self, stop: Value, step: int = 1, start: Value | None = None
+    ) -> Iterator[Value]:
+        """Count from `start`, or 0, while below `stop`."""
+        counter, test = self.variable(start or I64.constant(0)), self.label()
         self.do(f"br label %{test}\n{test}:")
         index = self.load(I64, counter)
         with self.when(self.binary("icmp slt", index, stop)):

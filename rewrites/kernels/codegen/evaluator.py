@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from rewrites.kernels.codegen.arithmetic import across_lanes, convert, operate
 from rewrites.kernels.codegen.builder import I32, I64, Function, Type, Value
@@ -15,22 +16,28 @@ from rewrites.kernels.ir.statements import Buffer
 FOREIGN_PREFIX = "shapeproof."
 
 
+class Body(NamedTuple):
+    """How the code that is being emitted treats vectors."""
+
+    lanes: int
+    mask: Value | None = None  # The lanes in use, if not all. The first always is.
+    is_hot: bool = False  # Whether speed is worth more here than compile time.
+
+
 class Evaluator:
     """An irregular expression is held as a vector, any other as its first lane."""
 
-    def __init__(self, fn: Function):
-        self.fn, self.lanes = fn, fn.module.lanes
+    def __init__(self, fn: Function, body: Body):
+        self.fn, self.body = fn, body
         self.values: ChainMap[Expr, Value] = ChainMap()
         self.memory: dict[Buffer, Memory] = {}
-        self.mask: Value | None = None  # The lanes in use, if not all. The first is.
-        self.is_hot = False  # Whether speed is worth more here than compile time.
 
     @contextmanager
-    def scope(self, mask: Value | None = None, is_hot: bool = False) -> Iterator[None]:
-        outer = self.values, self.mask, self.is_hot
-        self.values, self.mask, self.is_hot = self.values.new_child(), mask, is_hot
+    def scope(self, body: Body | None = None) -> Iterator[None]:
+        outer = self.values, self.body
+        self.values, self.body = self.values.new_child(), body or self.body
         yield
-        self.values, self.mask, self.is_hot = outer
+        self.values, self.body = outer
 
     def evaluate(self, roots: Iterable[Expr], level: float = float("inf")) -> None:
         """Emit what the roots need, as far as it varies in at most `level` loops."""
@@ -51,28 +58,30 @@ class Evaluator:
 
     def vector(self, expr: Expr) -> Value:
         if expr.value is not None:
-            return Type.of(expr.dtype, self.lanes).constant(expr.value)
+            return Type.of(expr.dtype, self.body.lanes).constant(expr.value)
         value = self.values[expr]
         if expr.step is None:
             return value
-        same = self.fn.splat(value, self.lanes)
-        ramp = [_wrapped(lane * expr.step) for lane in range(self.lanes)]
+        same = self.fn.splat(value, self.body.lanes)
+        ramp = [_wrapped(lane * expr.step) for lane in range(self.body.lanes)]
         return self.fn.binary("add", same, I64.vector(ramp)) if expr.step else same
 
     def addresses(self, address: Expr) -> list[Value]:
         """Each lane's address. A lane that is not in use repeats the first."""
         fn, (base, offset) = self.fn, split_offset(address)
-        if base.step is not None and self.mask is None:
-            distances = [lane * base.step + offset for lane in range(self.lanes)]
+        if base.step is not None and self.body.mask is None:
+            distances = [lane * base.step + offset for lane in range(self.body.lanes)]
             return [
                 fn.binary("add", self.values[base], I64.constant(d)) for d in distances
             ]
         vector = self.vector(base)
-        if self.mask is not None:
+        if self.body.mask is not None:
             vector = fn.select(
-                self.mask, vector, fn.shuffle(vector, vector, [0] * self.lanes)
+                self.body.mask,
+                vector,
+                fn.shuffle(vector, vector, [0] * self.body.lanes),
             )
-        lanes = [fn.lane(vector, lane) for lane in range(self.lanes)]
+        lanes = [fn.lane(vector, lane) for lane in range(self.body.lanes)]
         return [fn.binary("add", lane, I64.constant(offset)) for lane in lanes]
 
     def _rows(self, exprs: list[Expr]) -> dict[Expr, list[Expr]]:
@@ -85,7 +94,7 @@ class Evaluator:
         return {
             loads[offset]: [loads[neighbour] for neighbour in run]
             for loads in by_base.values()
-            for run in runs(list(loads), min(self.lanes, 8))
+            for run in runs(list(loads), self.body.lanes)
             if len(run) > 1
             for offset in run
         }
@@ -114,23 +123,22 @@ class Evaluator:
         if address.step == 0:
             return memory.read(self.values[address])
         if address.step == 1:
-            return memory.read(self.values[address], self.lanes, self.mask)
+            return memory.read(self.values[address], self.body.lanes, self.body.mask)
         return memory.gather(self.addresses(address))
 
     def _routine(self, expr: Expr, args: list[Value]) -> Value:
         definition, type_ = expr.detail, args[0].type
         name = f"{definition.__name__}.{type_.suffix}"
         if name not in self.fn.module.functions:
-            body = Evaluator(Function(self.fn.module))
-            body.is_hot = True
+            inner = Evaluator(Function(self.fn.module), Body(type_.lanes, is_hot=True))
             values = [Value(type_, f"%x{i}") for i in range(len(args))]
             op = "lanes" if type_.lanes else "parameter"
             parameters = [make(op, expr.dtype, detail=i) for i in range(len(args))]
-            body.values.update(zip(parameters, values, strict=True))
-            body.fn.do(f"ret {body.scalar(definition(*parameters))}")
+            inner.values.update(zip(parameters, values, strict=True))
+            inner.fn.do(f"ret {inner.scalar(definition(*parameters))}")
             header = f"internal {type_} @{name}({', '.join(map(str, values))})"
-            body.fn.define(name, header)
-        hint = "alwaysinline" if self.is_hot else "noinline"
+            inner.fn.define(name, header)
+        hint = "alwaysinline" if self.body.is_hot else "noinline"
         return self.fn.call(type_, name, *args, hint=hint)
 
     def _foreign(self, name: str, first_try: Value, *args: Value) -> Value:
@@ -148,8 +156,8 @@ class Evaluator:
             with fn.when(missing):
                 fn.store(call(*args), result)
             return fn.load(first_try.type, result)
-        if self.mask is not None:
-            missing = fn.binary("and", missing, self.mask)
+        if self.body.mask is not None:
+            missing = fn.binary("and", missing, self.body.mask)
         with fn.when(across_lanes(fn, "or", "bool", missing)):
             # Lanes are picked from memory, and `result` must stay in a register.
             patched, *copies = (fn.variable(x) for x in (first_try, *args))

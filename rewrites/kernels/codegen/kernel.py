@@ -24,7 +24,7 @@ from rewrites.kernels.codegen.builder import (
     Type,
     Value,
 )
-from rewrites.kernels.codegen.evaluator import Evaluator
+from rewrites.kernels.codegen.evaluator import Body, Evaluator
 from rewrites.kernels.codegen.loops import LoopEmitter
 from rewrites.kernels.codegen.memory import Memory
 from rewrites.kernels.ir.domain import static_size
@@ -61,8 +61,8 @@ def emit_kernel(program: Program, lanes: int) -> Source:
 class _KernelEmitter:
     def __init__(self, program: Program, lanes: int):
         self.program = program
-        self.fn = Function(Module(lanes))
-        self.ev = Evaluator(self.fn)
+        self.fn = Function(Module())
+        self.ev = Evaluator(self.fn, Body(lanes))
         self.constants = bytearray()
         self.errors: list[tuple[type[Exception], str]] = []
         self.stack_bytes = 0

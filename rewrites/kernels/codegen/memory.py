@@ -1,9 +1,10 @@
 """Move scalars, vectors and short rows between registers and buffers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rewrites.kernels.codegen.arithmetic import operate
-from rewrites.kernels.codegen.builder import I1, I8, I32, VOID, Function, Type, Value
+from rewrites.kernels.codegen.builder import I8, I32, VOID, Function, Type, Value
 
 
 @dataclass
@@ -57,10 +58,9 @@ class Memory:
             vector = self.fn.with_lane(vector, lane, self.read(address))
         return vector
 
-    def read_columns(self, addresses: list[Value], count: int) -> list[Value]:
-        """Read a row of `count` entries for each lane, and transpose the rows."""
-        width, mask = _row_shape(count)
-        vectors = [self.read(address, width, mask) for address in addresses]
+    def read_columns(self, addresses: list[Value], width: int) -> list[Value]:
+        """Read a row of `width` entries for each lane, and transpose the rows."""
+        vectors = [self.read(address, width) for address in addresses]
         while len(vectors) > width:
             both = range(2 * vectors[0].type.lanes)
             vectors = [self.fn.shuffle(a, b, both) for a, b in _pairs(vectors)]
@@ -71,14 +71,11 @@ class Memory:
                 for parity in (0, 1)
                 for a, b in _pairs(vectors)
             ]
-        return vectors[:count]
+        return vectors
 
-    def transpose_to_rows(
-        self, columns: list[Value]
-    ) -> tuple[list[Value], Value | None]:
-        """Each lane's row, and the mask to write it with."""
-        lanes, (width, mask) = columns[0].type.lanes, _row_shape(len(columns))
-        vectors = columns + [columns[0].type.constant(0)] * (width - len(columns))
+    def transpose_to_rows(self, columns: list[Value]) -> list[Value]:
+        """Each lane's row."""
+        lanes, width, vectors = columns[0].type.lanes, len(columns), columns
         zipped = [i // 2 + i % 2 * lanes for i in range(2 * lanes)]
         for _ in range(width.bit_length() - 1):
             vectors = [
@@ -88,30 +85,25 @@ class Memory:
                 )
                 for half in (zipped[:lanes], zipped[lanes:])
             ]
-        rows = [
+        return [
             self.fn.shuffle(vector, vector, range(start, start + width))
             for vector in vectors
             for start in range(0, lanes, width)
         ]
-        return rows, mask
-
-
-def _row_shape(count: int) -> tuple[int, Value | None]:
-    """The lanes of a vector that holds a row, and the mask of those that are used."""
-    width = 1 << (count - 1).bit_length()
-    return width, None if width == count else I1.vector(i < count for i in range(width))
 
 
 def _pairs(values: list[Value]) -> list[tuple[Value, Value]]:
     return list(zip(values[::2], values[1::2], strict=True))
 
 
-def runs(offsets: list[int], longest: int) -> list[range]:
-    """Cut distinct offsets into runs of neighbours."""
-    found: list[range] = []
-    for offset in sorted(offsets):
-        if found and found[-1].stop == offset and len(found[-1]) < longest:
-            found[-1] = range(found[-1].start, offset + 1)
-        else:
-            found.append(range(offset, offset + 1))
-    return found
+def runs(offsets: list[int], lanes: int) -> Iterator[range]:
+    """Cut distinct offsets into runs of neighbours that each fill a vector.
+
+    Masking a longer vector is slower: a load cannot take its value from such a store.
+    """
+    left = set(offsets)
+    for start in sorted(offsets):
+        for width in (8, 4, 2, 1):
+            if width <= lanes and left.issuperset(run := range(start, start + width)):
+                left.difference_update(run)
+                yield run

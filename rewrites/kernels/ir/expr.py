@@ -105,7 +105,9 @@ class Expr:
         return self ^ -1
 
     def __abs__(self) -> Expr:
-        return unary("fabs", self) if self.is_float else maximum(self, -self)
+        if not self.is_float:
+            return maximum(self, -self)
+        return abs(self.args[0]) if self.op == "neg" else unary("fabs", self)
 
     def eq(self, other: Operand) -> Expr:
         return binary("eq", self, other)

@@ -137,8 +137,16 @@ def sigmoid(x: Expr) -> Expr:
     return select(x >= 0, 1, decay) / (decay + 1)
 
 
+@routine
+def _log1p_of_fraction(f: Expr) -> Expr:
+    """Between 0 and 1 the series needs no reduction, and there are no edge cases."""
+    s = f / (f + 2)
+    series = _polynomial(s * s, [2 / n for n in range(3, 35, 2)])
+    return multiply_add(s, multiply_add(s * s, series, -f), f)
+
+
 def softplus(x: Expr) -> Expr:
-    return select(x > 0, x, 0) + log1p(exp(-abs(x)))
+    return select(x > 0, x, 0) + _log1p_of_fraction(exp(-abs(x)))
 
 
 def log1mexp(x: Expr) -> Expr:

@@ -12,24 +12,28 @@ from pytensor.tensor.subtensor import (
     unflatten_index_variables,
 )
 
-from rewrites.kernels.ir.domain import points
+from rewrites.kernels.ir.domain import points, static_size
 from rewrites.kernels.ir.expr import (
     INDEX,
     ONE,
     ZERO,
     Expr,
     Index,
+    Shape,
     cast,
     literal,
     maximum,
     minimum,
     select,
 )
-from rewrites.kernels.ir.statements import Store
-from rewrites.kernels.ir.tensor import Along, Computed, Strided, Tensor
+from rewrites.kernels.ir.statements import Store, loop_indices
+from rewrites.kernels.ir.tensor import Along, Computed, Strided, Tensor, scalar
 from rewrites.kernels.lowering.context import Context, UnsupportedError, lower
 from rewrites.kernels.lowering.elemwise import convert
 from rewrites.kernels.lowering.layout import range_length
+from rewrites.kernels.lowering.reductions import reduction
+
+TALLY_COPIES, MAX_TALLY_BINS = 4, 256
 
 
 def _wrap(position: Expr, length: Expr) -> Expr:
@@ -197,6 +201,25 @@ def _inc_subtensor(
     return Computed(x.dtype, x.shape, [x, y], entry, whole)
 
 
+def _is_crowded(bins: Shape, entries: Shape) -> bool:
+    """Say whether many entries are added into few bins."""
+    few, many = static_size(bins), static_size(entries)
+    return few <= MAX_TALLY_BINS and many >= max(8 * few, 256)
+
+
+def _tally(gather: _Gather, y: Tensor) -> Tensor:
+    """Add into several copies in turn, so that a run of equal indices need not queue."""
+    shape = (literal(TALLY_COPIES), *gather.window.shape)
+    copies = scalar(literal(0, y.dtype)).broadcast(shape).copy()
+    fill = list(copies.buffer.writers)
+    for domain, index in points(gather.shape):
+        turn = loop_indices(domain)[-1] & (TALLY_COPIES - 1)
+        address = copies.address((turn, *gather.source(index)))
+        store = Store(domain, copies.buffer, address, y.at(index), "add", after=fill)
+        copies.buffer.writers.append(store)
+    return reduction(copies, [0], "add")
+
+
 @lower.register(AdvancedIncSubtensor)
 def _scatter(
     op: Op, node: Apply, ctx: Context, x: Tensor, y: Tensor, *indices: Tensor
@@ -214,6 +237,8 @@ def _scatter(
             target.view(window.shape, window.axes),
             _blockers(earlier, combine),
         )
+        if combine and _is_crowded(window.shape, gather.shape):
+            return earlier + part.assign(_tally(gather, y), combine, after)
         stores: list[Store] = []
         for domain, index in points(gather.shape):
             address = part.address(gather.source(index))
