@@ -11,9 +11,9 @@ from rewrites.before_sampling import CheckModel
 from rewrites.guard.branches import SeparateBranches
 from rewrites.guard.passes import PlaceGuard, SealGuard
 from rewrites.jax import ConcreteSizes, MovingWindows
+from rewrites.kernels import FuseKernels, SimplifyInnerGraphs
 from rewrites.mends import mend_stock_rewrites
 from rewrites.mends.scan import RestoreRowShapes
-from rewrites.kernels import FuseKernels, SimplifyInnerGraphs
 from rewrites.registries import unregister
 from rewrites.rule import Stage
 from rewrites.stages import StageDatabase, StartOfPass
@@ -65,7 +65,6 @@ PASSES = [
     Pass("shapeproof_branches", SeparateBranches(), _GUARDED, 48.85),
     Pass("shapeproof_jax_windows", MovingWindows(), ("jax",), -0.3),
     Pass("shapeproof_jax_sizes", ConcreteSizes(), ("jax",), 47),
-    Pass("shapeproof_inner_graphs", SimplifyInnerGraphs(), ("numba",), SimplifyInnerGraphs.POSITION),
     Pass(
         "shapeproof_inner_graphs",
         SimplifyInnerGraphs(),
