@@ -2,6 +2,7 @@
 
 import rewrites.rules  # noqa: F401
 from rewrites.database import database
+from rewrites.explain import Explanation, explain
 from rewrites.gradient import grad
 from rewrites.pipeline import disable, enable, enabled
 from rewrites.rule import RuleError, Stage, rule
@@ -9,6 +10,7 @@ from rewrites.sampling import sample
 from rewrites.verify import VerificationError, verify
 
 __all__ = [
+    "Explanation",
     "RuleError",
     "Stage",
     "VerificationError",
@@ -16,6 +18,7 @@ __all__ = [
     "disable",
     "enable",
     "enabled",
+    "explain",
     "grad",
     "rule",
     "sample",

@@ -77,6 +77,8 @@ PASSES = [
 
 _lock = threading.RLock()
 _undo: ExitStack | None = None
+#: How many `enabled` blocks are open, and the state before the first of them.
+_blocks, _was_enabled = 0, False
 
 
 def enable() -> None:
@@ -110,11 +112,19 @@ def disable() -> None:
 
 @contextmanager
 def enabled() -> Iterator[None]:
-    """Enable for a block, and then restore whichever state there was."""
+    """Enable for a block, and then restore whichever state there was.
+
+    Blocks may overlap, as in threads: the last one to end restores the state.
+    """
+    global _blocks, _was_enabled
     with _lock:
-        was_enabled = _undo is not None
+        if not _blocks:
+            _was_enabled = _undo is not None
         enable()
+        _blocks += 1
     try:
         yield
     finally:
-        (enable if was_enabled else disable)()
+        with _lock:
+            _blocks -= 1
+            (enable if _blocks or _was_enabled else disable)()

@@ -168,6 +168,7 @@ def rule(
     The function returns the replacement, one for each output, or None if the node does
     not match. It states its conditions with ``facts.require``.
     """
+    tags = [tags] if isinstance(tags, str) else list(tags)
     for op in ops:
         if not (isinstance(op, Op) or (isinstance(op, type) and issubclass(op, Op))):
             raise TypeError(
@@ -176,7 +177,9 @@ def rule(
 
     def register(function: RuleFunction) -> Rule:
         new = Rule(function, ops)
-        database.add(new, *(stage.value for stage in stages), *tags)
+        family = function.__module__.removeprefix("rewrites.rules.")
+        own = [f"shapeproof_{family}"] * (family != function.__module__)
+        database.add(new, *(stage.value for stage in stages), *own, *tags)
         return new
 
     return register

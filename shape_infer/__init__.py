@@ -6,6 +6,7 @@ from shape_infer.checking import check
 from shape_infer.declared import tensor
 from shape_infer.errors import DimensionWarning, IndexRangeError, ShapeError
 from shape_infer.facts import Facts, facts_of
+from shape_infer.printing import dprint
 from shape_infer.queries import shape_of
 from shape_infer.registry import register
 from shape_infer.sizes import Dim, Verdict, eq, maximum, minimum, ne, prove
@@ -19,6 +20,7 @@ __all__ = [
     "Verdict",
     "broadcast_shapes",
     "check",
+    "dprint",
     "eq",
     "facts_of",
     "maximum",

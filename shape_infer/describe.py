@@ -15,6 +15,7 @@ from pytensor.tensor.basic import ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
+from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import (
     AdvancedSubtensor,
@@ -85,6 +86,21 @@ def describe(variable: Variable, depth: int = 2) -> str:
     return _expression(node, [describe(v, depth - 1) for v in node.inputs[:8]])
 
 
+def definition(variable: Variable) -> str:
+    """Return the expression behind a named variable, or its distribution."""
+    node = variable.owner
+    if node is None:
+        return describe(variable)
+    if isinstance(node.op, _UNSEEN):
+        return describe(node.inputs[0], depth=4)
+    if not isinstance(node.op, RNGConsumerOp):
+        return _expression(node, [describe(v, depth=3) for v in node.inputs[:8]])
+    has_own = hasattr(node.op, "dist_params")
+    parameters = node.op.dist_params(node) if has_own else node.inputs
+    parts = [describe(v, depth=4) for v in parameters if hasattr(v.type, "shape")]
+    return f"{op_name(node).removesuffix('RV')}({', '.join(parts)})"
+
+
 def _expression(node: Apply, parts: list[str]) -> str:
     op, name = node.op, op_name(node)
     if name in _INFIX and isinstance(op, Elemwise | Blockwise | Dot):
@@ -107,6 +123,9 @@ def as_written(variable: Variable, axis: int | None = None) -> tuple[Variable, i
     position = axis or 0
     while not variable.name and (node := variable.owner):
         op = node.op
+        if getattr(op, "passes_inputs_on", False):
+            variable = node.inputs[variable.index]
+            continue
         if isinstance(op, DimShuffle) and not op.is_transpose:
             if axis is not None:
                 if op.new_order[position] == "x":

@@ -5,9 +5,9 @@ from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.compile.executor import Function
-from pytensor.graph import Apply, FunctionGraph, Variable
+from pytensor.graph import Apply, Constant, FunctionGraph, Variable
 from pytensor.graph.fg import AbstractFunctionGraph
-from pytensor.graph.traversal import apply_ancestors, explicit_graph_inputs
+from pytensor.graph.traversal import apply_ancestors, graph_inputs
 
 from shape_infer.decide import Survey
 from shape_infer.inference import Inference
@@ -15,12 +15,15 @@ from shape_infer.scope import Shape
 from shape_infer.xtensor import has_labelled_ops, lower_labelled_ops
 
 
+def is_compiled(graph: Any) -> bool:
+    # PyMC wraps the functions that it compiles.
+    return isinstance(getattr(graph, "f", graph), Function)
+
+
 def outputs_of(graph: Any) -> list[Variable]:
     """Return the outputs of a variable, several, a function graph or a function."""
-    if isinstance(getattr(graph, "f", None), Function):
-        graph = graph.f  # PyMC wraps the functions that it compiles.
-    if isinstance(graph, Function):
-        graph = graph.maker.fgraph
+    if is_compiled(graph):
+        graph = getattr(graph, "f", graph).maker.fgraph
     if isinstance(graph, Apply | AbstractFunctionGraph):
         return list(graph.outputs)
     outputs = list(graph) if isinstance(graph, list | tuple) else [graph]
@@ -39,7 +42,8 @@ def survey_of(outputs: Sequence[Variable]) -> tuple[Survey, Sequence[Variable]]:
         copy = FunctionGraph(outputs=outputs, clone=True, copy_inputs=False)
         lower_labelled_ops(copy)
         outputs = copy.outputs
-    return Survey(list(explicit_graph_inputs(outputs)), outputs, Inference()), outputs
+    inputs = [v for v in graph_inputs(outputs) if not isinstance(v, Constant)]
+    return Survey(inputs, outputs, Inference()), outputs
 
 
 def shape_of(variable: Any) -> Shape:

@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
 from pytensor.graph import Variable
@@ -55,7 +56,7 @@ class ModelInspection:
             for rv in model.free_RVs
             if self._has_density
         }
-        self._graph = Inspection(
+        self.graph = Inspection(
             [
                 *self._labelled,
                 *given,
@@ -69,29 +70,29 @@ class ModelInspection:
             ],
             given=given,
         )
-        self._inference = self._graph.survey.inference
+        self._inference = self.graph.survey.inference
 
     @cached_property
     def problems(self) -> list[Problem]:
-        problems = [*self._graph.problems, *self._coords(), *self._dims()]
+        problems = [*self.graph.problems, *self._coords(), *self._dims()]
         # The density repeats most of the graph's obligations, in PyMC's own terms.
         return problems or (self._density() if self._has_density else [])
 
     def doubts(self) -> list[str]:
         """Return a warning for each two named dimensions that fit by coincidence."""
-        names = self._names_of_lengths()
+        names = self._names_of_lengths
         meetings: list[tuple[str | None, str | None, str, Variable]] = [
             (names.get(size), dim, f"axis {axis} of {name}", variable)
             for name, variable, axis, dim, size in self._labelled_axes()
-            if self._graph.present(size) == self._length(dim)
+            if self.graph.present(size) == self._length(dim)
         ]
-        for decision in self._graph.survey.decisions:
+        for decision in self.graph.survey.decisions:
             fields, node = decision.obligation.fields, outer_node(decision)
             if node and "m" in fields and "n" in fields:
                 m, n = (
                     names.get(unclamped(decision.outer_size(fields[k]))) for k in "mn"
                 )
-                place = self._graph.places.get(node) or "the model"
+                place = self.graph.place(decision) or "the model"
                 meetings.append((m, n, place, node.outputs[-1]))
         doubts: dict[frozenset[str], str] = {}
         for a, b, place, variable in meetings:
@@ -103,6 +104,22 @@ class ModelInspection:
                 doubts.setdefault(frozenset((a, b)), located(text, variable))
         return list(doubts.values())
 
+    def axes(self, variable: Variable) -> list[str]:
+        """Return each axis as its present length, after its dimension if it has one."""
+        dims = self._model.named_vars_to_dims.get(variable.name, ())
+        axes = []
+        for size, dim in zip_longest(self._shape(variable), dims):
+            dim = dim or self._names_of_lengths.get(unclamped(size))
+            axes.append(f"{dim}=" * bool(dim) + str(self.graph.present(size)))
+        return axes
+
+    def value_shapes(self) -> dict[Variable, tuple[SizeLike, ...]]:
+        """Return the present shape of each input of the log density."""
+        return {
+            value: self.graph.present.shape(self.graph.surveyed[like])
+            for value, like in self._values.items()
+        }
+
     def _may_be_confused(self, a: str, b: str) -> bool:
         if a == b or self._length(a) != self._length(b) or self._length(a) in (0, 1):
             return False
@@ -110,13 +127,14 @@ class ModelInspection:
         first, second = (self._model.coords[dim] or () for dim in (a, b))
         return first != second or first == tuple(range(len(first)))
 
+    @cached_property
     def _names_of_lengths(self) -> dict[SizeLike, str]:
         lengths = [(self._size(dim), dim) for dim in self._model.dim_lengths]
         lengths += [(size, dim) for *_, dim, size in self._labelled_axes()]
         return {size: dim for size, dim in lengths[::-1] if isinstance(size, Symbol)}
 
     def _size(self, dim: str) -> SizeLike | None:
-        length = self._graph.surveyed.get(self._model.dim_lengths[dim])
+        length = self.graph.surveyed.get(self._model.dim_lengths[dim])
         entries = None if length is None else self._inference.entries(length)
         return None if entries is None else entries.flat[0]
 
@@ -124,13 +142,13 @@ class ModelInspection:
         labels, size = self._model.coords[dim], self._size(dim)
         if labels is not None:
             return len(labels)
-        length = None if size is None else self._graph.present(size)
+        length = None if size is None else self.graph.present(size)
         return length if isinstance(length, int) else None
 
     def _shape(self, variable: Variable) -> tuple[SizeLike, ...]:
         """Return the shape that a variable will have in the results."""
         variable = self._observations.get(variable, variable)
-        return self._inference.shape(self._graph.surveyed[variable])
+        return self._inference.shape(self.graph.surveyed[variable])
 
     def _labelled_axes(self) -> Iterator[tuple[str, Variable, int, str, SizeLike]]:
         for variable in self._labelled:
@@ -152,7 +170,7 @@ class ModelInspection:
         used = dict.fromkeys(dim for *_, dim, _ in self._labelled_axes())
         for dim in used:
             size, count = self._size(dim), self._length(dim)
-            length = None if size is None else self._graph.present(size)
+            length = None if size is None else self.graph.present(size)
             if isinstance(length, int) and length != count:
                 text = f"the dimension {dim} has length {length}, but {count} labels"
                 fix = f"give new labels too: pm.set_data(..., coords={{{dim!r}: ...}})."
@@ -162,7 +180,7 @@ class ModelInspection:
         """Report variables whose lengths contradict their dims."""
         told = set()
         for name, variable, axis, dim, size in self._labelled_axes():
-            m, n = self._graph.present(size), self._length(dim)
+            m, n = self.graph.present(size), self._length(dim)
             if not isinstance(m, int) or n in (None, m):
                 continue
             # One resized input is one problem, however many variables follow from it.
@@ -179,13 +197,13 @@ class ModelInspection:
 
     def _relabelling(self, variable: Variable, size: SizeLike) -> str:
         dims = self._model.named_vars_to_dims[variable.name]
-        shape = [self._graph.present(length) for length in self._shape(variable)]
+        shape = [self.graph.present(length) for length in self._shape(variable)]
         lengths: list[Any] = [dim and self._length(dim) for dim in dims]
         if is_transposed(shape, lengths):
             return (
                 f"its axes look swapped. Transpose it, or reorder dims={tuple(dims)}."
             )
-        if (own := self._names_of_lengths().get(size)) and own not in dims:
+        if (own := self._names_of_lengths.get(size)) and own not in dims:
             return f"that axis runs over {own}, so label it with {own}."
         return resizing(self._inference.sources(size)) or (
             "label it with a dimension of that length, or correct the coords."
@@ -200,15 +218,11 @@ class ModelInspection:
             return []  # A model without a density can still be drawn from.
         except (ValueError, TypeError, IndexError, AssertionError) as error:
             return [Problem(ShapeError(f"the log density cannot be built: {error}"))]
-        shapes = {
-            value: self._graph.present.shape(self._graph.surveyed[like])
-            for value, like in self._values.items()
-        }
         named = [
             term.copy(name=f"the log density of {factor.name}")
             for term, factor in zip(terms, factors, strict=True)
         ]
-        return Inspection(named, shapes).problems
+        return Inspection(named, self.value_shapes()).problems
 
 
 def _transformed(rv: Variable, transform: Any) -> Variable:

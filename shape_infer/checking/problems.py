@@ -73,7 +73,7 @@ class Inspection:
             if (
                 decision.status is Status.PROVED
                 or decision.is_lazy
-                or (node is not None and node not in self.places)
+                or (node is not None and node not in self._places)
             ):
                 continue
             claim = self.present(decision.outer_claim(decision.obligation.claim))
@@ -83,8 +83,11 @@ class Inspection:
                 facts.assume(claim)
         return problems
 
+    def place(self, decision: Decision) -> str | None:
+        return self._places.get(outer_node(decision))
+
     @cached_property
-    def places(self) -> dict[Apply | None, str | None]:
+    def _places(self) -> dict[Apply | None, str | None]:
         """For each node that is computed, the nearest named output that needs it."""
         names = {new.owner: old.name for old, new in self.surveyed.items() if old.name}
         places: dict[Apply | None, str | None] = {}
@@ -99,7 +102,7 @@ class Inspection:
 
         error = decision.obligation.condition().failure(value_of)
         fix = likely_fix(decision, self.survey.inference, value_of)
-        return Problem(error, fix, self.places.get(outer_node(decision)))
+        return Problem(error, fix, self.place(decision))
 
 
 def outer_node(decision: Decision) -> Apply | None:

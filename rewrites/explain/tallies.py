@@ -1,0 +1,59 @@
+"""The journal's events, summed up by rule."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from rewrites.journal import Event
+
+# What a claim about plain integers prints as. It tells a reader nothing.
+_SETTLED = ("True", "False")
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The matches of one rule that all fired, or that all held back."""
+
+    rule: str
+    #: The first line of its docstring.
+    summary: str
+    #: The matched variables, in the user's names.
+    targets: tuple[str, ...]
+    #: What was proved if it fired, and else what would free it.
+    conditions: tuple[str, ...]
+
+
+def summary_of(rule: object) -> str:
+    return " ".join((rule.__doc__ or "").split("\n\n")[0].split())
+
+
+def tally(
+    events: Iterable[Event], rules: Mapping[str, object]
+) -> tuple[tuple[Tally, ...], tuple[Tally, ...]]:
+    """Return what fired, and what held back on a condition that could come to hold."""
+    fired: dict[str, list[Event]] = defaultdict(list)
+    held: dict[str, dict[str, Event]] = defaultdict(dict)
+    for event in events:
+        if event.unproved is None:
+            fired[event.rule].append(event)
+            held[event.rule].pop(event.target, None)
+        elif event.unproved not in _SETTLED:
+            held[event.rule][event.target] = event
+
+    def summed(name: str, matches: list[Event]) -> Tally:
+        conditions = [
+            c for e in matches for c in ([e.unproved] if e.unproved else e.proved)
+        ]
+        return Tally(
+            name,
+            summary_of(rules[name]) if name in rules else "",
+            tuple(event.target for event in matches),
+            tuple(c for c in dict.fromkeys(conditions) if c not in _SETTLED),
+        )
+
+    done = [summed(name, matches) for name, matches in fired.items()]
+    return (
+        # The rules with a proof to show come before the housekeeping.
+        tuple(sorted(done, key=lambda each: not each.conditions)),
+        tuple(summed(name, [*each.values()]) for name, each in held.items() if each),
+    )

@@ -1,0 +1,111 @@
+import pickle
+from html.parser import HTMLParser
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from pytensor.compile import optdb
+
+import rewrites
+from rewrites.explain.picture import MAX_OPS
+from shape_infer import ShapeError, tensor
+
+PYTHON = pytensor.Mode("py", "fast_run")
+
+
+def explain(subject, **options):
+    return rewrites.explain(subject, **{"mode": PYTHON} | options)
+
+
+def by_rule(tallies):
+    return {tally.rule: tally for tally in tallies}
+
+
+def test_what_fired_held_back_and_is_checked():
+    x, i = tensor("x", ("n",)), tensor("i", ("m",), dtype="int64")
+    out = pt.exp(x[: x.shape[0]][i])
+    before, names = pytensor.dprint(out, file="str"), set(optdb._names)
+    found = explain(out)
+    assert by_rule(found.fired)["useless_slice"].conditions == (
+        "the slice keeps all n entries",
+    )
+    assert by_rule(found.held_back)["compute_before_gather"].conditions == ("n < m",)
+    [check] = found.checks
+    assert "max(i) < n" in check.claim
+    assert check.when == "on entry"
+    assert "out = pt.exp" in check.source
+    for part in ("useless_slice", "needs: n < m", check.claim, "as written"):
+        assert part in str(found)
+    assert (pytensor.dprint(out, file="str"), set(optdb._names)) == (before, names)
+    assert pickle.loads(pickle.dumps(found)) == found
+
+
+def test_node_counts_are_the_same_with_the_rules_on():
+    x = pt.vector("x")
+    out = pt.exp(x.ravel().reshape((1, -1)).reshape(x.shape))
+    nodes = explain(out).nodes
+    assert nodes["rewritten"] == 1 < nodes["written"]
+    with rewrites.enabled():
+        assert explain(out).nodes == nodes
+
+
+def test_a_check_inside_a_scan():
+    x, i = pt.vector("x"), pt.lscalar("i")
+    out = pytensor.scan(
+        lambda k: x[k].astype("int64"),
+        outputs_info=[i],
+        n_steps=3,
+        return_updates=False,
+    )
+    assert "before its op" in [check.when for check in explain(out).checks]
+
+
+def test_a_model_is_frozen_unless_told():
+    with pm.Model(coords={"town": range(3)}) as model:
+        idx = pm.Data("idx", np.arange(600) % 3)
+        level = pm.Normal("level", dims="town")
+        pm.Normal("y", level[idx], observed=np.linspace(0, 1, 600))
+    found = explain(model)
+    assert not found.checks
+    assert found.rewritten.entries < found.stock.entries / 10
+    changeable = explain(model, freeze=False)
+    assert changeable.changeable == ("idx",)
+    assert any("max(idx)" in check.claim for check in changeable.checks)
+    assert "rewrites.sample" in str(changeable)
+    model.set_data("idx", [0, 1])
+    with pytest.raises(ShapeError, match="idx"):
+        explain(model)
+
+
+def test_names_stay_text():
+    name = "<img src=x onerror='{0}'>\"\n"
+    x, i = pytensor.shared(np.ones(3), name), pt.lvector(name)
+    found = explain(pt.exp(x[i]))
+    tags, texts = [], []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append(tag)
+    parser.handle_data = texts.append
+    parser.feed(found._repr_html_())
+    assert "img" not in tags
+    assert tags.count("svg") == 3
+    assert any(name in text for text in texts)
+    assert "<img src=x onerror='{0}'>" in str(found)
+
+
+def test_a_large_graph_is_cut():
+    out = pt.vector("x")
+    for _ in range(MAX_OPS + 1):
+        out = pt.cumsum(out)
+    assert f"The last {MAX_OPS} of {MAX_OPS + 1} ops" in explain(out)._repr_html_()
+
+
+def test_an_input_alone():
+    assert "<svg" in explain(pt.vector("x"))._repr_html_()
+
+
+def test_a_compiled_function_is_refused():
+    x = pt.vector("x")
+    with pytest.raises(TypeError, match="already rewritten"):
+        explain(pytensor.function([x], -x, mode=PYTHON))
