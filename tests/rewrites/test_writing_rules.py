@@ -54,7 +54,9 @@ def test_selecting_by_name_and_tag():
 @pytest.mark.parametrize("name", ["short_cumsum", "mine"])
 def test_including_in_a_stage(name):
     define(tags="mine")
-    bare = pytensor.Mode("py", "None").including("shapeproof_early_rules")
+    bare = pytensor.Mode("py", "None").including(
+        "shapeproof_guard", "shapeproof_early_rules"
+    )
     assert not fired(X.cumsum(), bare)
     assert "short_cumsum" in fired(X.cumsum(), bare.including(name))
 
