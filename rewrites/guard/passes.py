@@ -85,7 +85,7 @@ def _drop_anchors(fgraph: FunctionGraph, gate: Apply) -> None:
         return
     for token in gate.inputs[gate.op.count :]:
         for anchor, _ in list(fgraph.clients[token]):
-            if anchor is not gate:
+            if anchor is not gate and isinstance(anchor.op, After):
                 value, *tokens = anchor.inputs
                 left = [other for other in tokens if other is not token]
                 fgraph.replace(anchor.outputs[0], anchored(value, left), _REASON)
