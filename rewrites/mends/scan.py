@@ -1,4 +1,4 @@
-"""Scans that run no step."""
+"""Scans that run no step, or whose inputs turn out to have a length of 1."""
 
 from typing import Any
 
@@ -12,7 +12,9 @@ from pytensor.link.jax.linker import JAXLinker
 from pytensor.scan.op import Scan
 
 from rewrites.evidence import Evidence
+from rewrites.guard.ops import After, Wait
 from rewrites.mends.mended import mend, new_nodes
+from rewrites.rule import rule
 from shape_infer.sizes import SizeLike
 
 
@@ -50,6 +52,20 @@ def push_out_lazily(node: Apply, proposed: Any, facts: Evidence) -> Any:
         new.inputs = [lazy.get(variable, variable) for variable in new.inputs]
         inference.forget(new)
     return proposed
+
+
+@rule(Scan, tags=["mend"])
+def hide_unit_axes_from_scan(node: Apply, facts: Evidence) -> list[Variable] | None:
+    """Keeps a length of 1 out of an input's type: the step was built for the old type."""
+    op, inputs = node.op, list(node.inputs)
+    positions = range(len(inputs))
+    for first_axis, group in ((1, op.outer_seqs), (0, op.outer_non_seqs)):
+        for k in group(positions):
+            x = inputs[k]
+            lengths = zip(getattr(x.type, "shape", ()), facts.shape(x), strict=True)
+            if (None, 1) in list(lengths)[first_axis:] and not isinstance(x.owner_op, After):
+                inputs[k] = After(Wait.SHAPE)(x)
+    return None if inputs == node.inputs else node.clone_with_new_inputs(inputs).outputs
 
 
 class RestoreRowShapes(GraphRewriter):
