@@ -22,12 +22,13 @@ from pytensor.tensor.subtensor import (
     unflatten_index_variables,
 )
 
+from shape_infer.broadcasting import aligned
 from shape_infer.describe import describe
 from shape_infer.errors import IndexRangeError
 from shape_infer.obligations import Axis
 from shape_infer.probes import Measure
 from shape_infer.registry import Shapes, register
-from shape_infer.scope import Scope, Shape, is_static_one
+from shape_infer.scope import Scope, Shape
 from shape_infer.sizes import (
     FALSE,
     SizeLike,
@@ -97,19 +98,32 @@ def indexed_shape(
             operands.append(scope.axes(entry))
 
     before = len(scope.obligations)
-    block = scope.broadcast(operands)
+    block = [_length_of_indices(axes, scope) for axes in aligned(operands)]
     scope.reclassify(before, IndexRangeError)
     for index, axis in arrays:
         # NumPy does not look at an array that is broadcast against an empty one.
         own = scope.axes(index)
         stretched = [*block[: len(block) - len(own)]]
-        stretched += [block[a.axis - len(own)] for a in own if is_static_one(a)]
+        stretched += [block[a.axis - len(own)] for a in own if _is_one(a)]
         unless = any_of(eq(n, 0) for n in stretched) if own else FALSE
         scope.index_into(index, axis, unless=unless)
 
     kept += [axis.length for axis in remaining]
     at = min(places) if len(places) == 1 else 0
     return (*kept[:at], *block, *kept[at:])
+
+
+def _is_one(axis: Axis) -> bool:
+    return isinstance(axis.length, int) and axis.length == 1
+
+
+def _length_of_indices(axes: list[Axis], scope: Scope) -> SizeLike:
+    """An index array stretches if its length is always 1, even if its type omits that.
+
+    ``take_along_axis`` relies on it, and so does every categorical likelihood.
+    """
+    long = [[axis] for axis in axes if not _is_one(axis)]
+    return scope.broadcast(long)[0] if long else 1
 
 
 def _sliced(axis: Axis, entry: slice, scope: Scope) -> SizeLike:

@@ -42,6 +42,9 @@ LIKELIHOODS = {
     "censored": lambda: pm.logp(
         pm.Censored.dist(pm.Weibull.dist(s, pt.exp(eta)), None, 3), np.minimum(TIME, 3)
     ),
+    "categorical": lambda: pm.logp(
+        pm.Categorical.dist(pt.stack([s, 1 - s]) * pt.exp(b[0] - 0.3)), COUNT % 2
+    ),
     "ordered": lambda: pm.logp(
         pm.OrderedLogistic.dist(eta, pt.stack([0, s])), COUNT % 3
     ),
