@@ -1,6 +1,7 @@
 """Guards and rewrites for PyTensor that fire only on proof. Importing changes nothing."""
 
 import rewrites.rules  # noqa: F401
+from rewrites.broadcasting import numpy_broadcasting
 from rewrites.database import database
 from rewrites.explain import Explanation, explain
 from rewrites.gradient import grad
@@ -20,6 +21,7 @@ __all__ = [
     "enabled",
     "explain",
     "grad",
+    "numpy_broadcasting",
     "rule",
     "sample",
     "verify",

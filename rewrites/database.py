@@ -94,19 +94,21 @@ class RuleDatabase(RewriteDatabase):
         super().__init__()
         self.rules: dict[str, NodeRewriter] = {}
 
-    def add(self, rule: NodeRewriter, *tags: str) -> None:
+    def add(self, rule: NodeRewriter, *tags: str, opt_in: bool = False) -> None:
         """Register a rule. One defined again, as in a notebook, replaces the old one."""
         if rule.name in self.rules:
             self.remove(rule.name)
-        self.register(rule.name, rule, "shapeproof", "fast_run", "stabilize", *tags)
+        by_default = () if opt_in else ("shapeproof", "fast_run", "stabilize")
+        self.register(rule.name, rule, *by_default, *tags)
         self.rules[rule.name] = rule
 
     def remove(self, name: str) -> None:
         del self.rules[name]
         unregister(self, name)
 
-    def query(self, *tags: Any, stage: str = "shapeproof") -> Sweeps:
-        selected, staged = super().query(*tags), self.__db__[stage]
+    def query(self, *tags: Any, stage: str | None = None) -> Sweeps:
+        selected = super().query(*tags)
+        staged = selected if stage is None else self.__db__[stage]
         return Sweeps([r for r in self.rules.values() if r in selected and r in staged])
 
 

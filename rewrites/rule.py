@@ -162,11 +162,13 @@ def rule(
     *ops: type[Op] | Op,
     stages: Iterable[Stage] = tuple(Stage),
     tags: Iterable[str] = (),
+    opt_in: bool = False,
 ) -> Callable[[RuleFunction], Rule]:
     """Register ``function(node, facts)`` as a rule for these ops, or for all if none.
 
     The function returns the replacement, one for each output, or None if the node does
-    not match. It states its conditions with ``facts.require``.
+    not match. It states its conditions with ``facts.require``. With `opt_in` it runs
+    only in a mode that includes its name or one of its `tags`.
     """
     tags = [tags] if isinstance(tags, str) else list(tags)
     for op in ops:
@@ -179,7 +181,9 @@ def rule(
         new = Rule(function, ops)
         family = function.__module__.removeprefix("rewrites.rules.")
         own = [f"shapeproof_{family}"] * (family != function.__module__)
-        database.add(new, *(stage.value for stage in stages), *own, *tags)
+        database.add(
+            new, *(stage.value for stage in stages), *own, *tags, opt_in=opt_in
+        )
         return new
 
     return register

@@ -115,23 +115,28 @@ class Scope:
             self._require_of_pair(eq(a.length, b.length), message, a, b)
         return next((x.length for x in axes if isinstance(x.length, int)), a.length)
 
-    def _require_of_pair(
-        self, claim: ClaimLike, message: str, a: Axis, b: Axis
-    ) -> None:
+    def _require_of_pair(self, claim: ClaimLike, text: str, a: Axis, b: Axis) -> None:
         if claim is not TRUE:
-            m, n = a.length, b.length
-            named = self._is_named(m) and self._is_named(n)
-            self.require(
-                claim,
-                "{p} ({m}) and {q} ({n}) differ: " * named + message,
-                a=a,
-                m=m,
-                p=str(m),
-                b=b,
-                n=n,
-                q=str(n),
-                is_one=eq(m, 1) | eq(n, 1),
-            )
+            message, fields = self.clash(a, b, text)
+            self.require(claim, message, **fields)
+
+    def clash(
+        self, a: Axis, b: Axis, text: str = _UNEQUAL
+    ) -> tuple[str, dict[str, Any]]:
+        """Return the message, and its fields, for two axes that do not fit together."""
+        m, n = a.length, b.length
+        named = self._is_named(m) and self._is_named(n)
+        is_one = eq(m, 1) | eq(n, 1)
+        fields = {
+            "a": a,
+            "m": m,
+            "p": str(m),
+            "b": b,
+            "n": n,
+            "q": str(n),
+            "is_one": is_one,
+        }
+        return "{p} ({m}) and {q} ({n}) differ: " * named + text, fields
 
     def _is_named(self, length: SizeLike) -> bool:
         probes = self.inference.probes

@@ -37,9 +37,10 @@ class GuardOp(COp):
     """An op that is never folded, and that brings its backends when it is unpickled."""
 
     __props__: tuple[str, ...] = ()
+    backends = tuple(_BACKENDS)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        loaded = [backend for backend in _BACKENDS if backend in sys.modules]
+        loaded = [backend for backend in self.backends if backend in sys.modules]
         return _rebuild, (type(self), self._props(), loaded)
 
     def do_constant_folding(self, fgraph: FunctionGraph, node: Apply) -> bool:
@@ -103,6 +104,9 @@ class Check(GuardOp):
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
         return [disconnected_type() for _ in inputs]
+
+    def pushforward(self, inputs: Any, outputs: Any, tangents: Any) -> list[Variable]:
+        return [disconnected_type()]
 
     def infer_shape(self, node: Apply, shapes: Any) -> list[tuple[()]]:
         return [()]

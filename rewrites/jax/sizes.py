@@ -21,6 +21,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Reshape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import BaseSubtensor
 
+from rewrites.broadcasting.ops import Resize
 from rewrites.guard.backends.jax import read
 from rewrites.guard.ops import Check, readings_of
 from rewrites.guard.source import Reading
@@ -86,7 +87,7 @@ def _lengths_at(node: Apply) -> list[int]:
             return positions
         case Alloc() | Reshape() | SpecifyShape():
             return positions[1:]
-        case RandomVariable():
+        case RandomVariable() | Resize():
             return [1]
         case Scan():
             return [0, *op.outer_nitsot(positions)]

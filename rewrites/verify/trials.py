@@ -15,6 +15,7 @@ from pytensor.graph import Constant, FunctionGraph, Variable
 from pytensor.graph.features import Feature
 from pytensor.graph.rewriting.basic import GraphRewriter, NodeRewriter, dfs_rewriter
 from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.link.vm import VMLinker
 from pytensor.tensor.rewriting.shape import ShapeFeature
 
 from rewrites import journal
@@ -109,7 +110,7 @@ class Example:
 
     def in_pipeline(self, rule: str | None, linker: str) -> Trial | None:
         """Return the trial of all rewrites together, if `rule` is None or fires."""
-        mode = Mode(linker, "fast_run").including(*filter(None, [rule]))
+        mode = Mode(_lazy(linker), "fast_run").including(*filter(None, [rule]))
         with enabled(), journal.recording() as events:
             try:
                 after = self._compile(self.outputs, mode)
@@ -143,8 +144,13 @@ class Example:
         )
 
 
+def _lazy(linker: str) -> Any:
+    """PyTensor's own "py" computes both branches of an `ifelse`."""
+    return VMLinker(use_cloop=False, c_thunks=False) if linker == "py" else linker
+
+
 def _as_it_is(linker: str) -> Mode:
-    return Mode(linker, None).excluding("shapeproof")
+    return Mode(_lazy(linker), None).excluding("shapeproof")
 
 
 def _raise(error: Exception, *arguments: Any) -> None:

@@ -1,0 +1,1 @@
+"""`Stretch` and `SumTo` on each backend. Each module is imported when first needed."""

@@ -1,0 +1,116 @@
+"""Compiling graphs that hold `Stretch` or `SumTo`. No other graph is touched."""
+
+import threading
+from functools import partial
+from importlib import import_module
+
+import pytensor.scalar as ps
+from pytensor.compile import optdb
+from pytensor.conditional.op import IfElse
+from pytensor.graph import Apply, FunctionGraph, Variable
+from pytensor.graph.rewriting.basic import copy_stack_trace, graph_rewriter
+from pytensor.graph.traversal import toposort
+from pytensor.scan.op import Scan
+from pytensor.tensor.elemwise import Elemwise
+
+from rewrites.broadcasting.ops import Resize, Stretch
+from rewrites.guard import is_guarded
+from rewrites.jax import ConcreteSizes
+
+_REASON = "numpy_broadcasting"
+#: Ops that cost less to repeat along an axis than their result costs to store and load.
+_CHEAP = (
+    *(ps.Add, ps.Sub, ps.Mul, ps.Neg, ps.Sqr, ps.Abs, ps.Maximum, ps.Minimum),
+    *(ps.Cast, ps.Switch, ps.LogicalComparison, ps.BinaryBitOp, ps.UnaryBitOp),
+)
+#: How far back a stretch is moved. This keeps the pass linear on a long chain of ops.
+MAX_LIFT = 8
+
+
+def _nodes(fgraph: FunctionGraph, kind: type) -> list[Apply]:
+    if not any(isinstance(node.op, kind) for node in fgraph.apply_nodes):
+        return []
+    return [node for node in toposort(fgraph.outputs) if isinstance(node.op, kind)]
+
+
+@graph_rewriter
+def stretch_operands(fgraph: FunctionGraph) -> None:
+    """stretch(a + b) -> stretch(a) + stretch(b), so that the sum fuses with its user."""
+    for node in reversed(_nodes(fgraph, Stretch)):
+        if node in fgraph.apply_nodes:
+            x, *arguments = node.inputs
+            new = _lifted(fgraph, x, node.op.axis, arguments, MAX_LIFT)
+            if new.owner.inputs != node.inputs:
+                copy_stack_trace(node.outputs[0], new)
+                fgraph.replace(node.outputs[0], new, reason=_REASON)
+
+
+def _lifted(
+    fgraph: FunctionGraph, x: Variable, axis: int, arguments: list[Variable], depth: int
+) -> Variable:
+    """Return `x` stretched as far back as is worthwhile, by the length and tokens given."""
+    op, plain = x.owner_op, Stretch(axis)(x, *arguments)
+    if not depth or len(fgraph.clients[x]) > 1 or x.type.shape[axis] is not None:
+        return plain
+    lift = partial(_lifted, fgraph, axis=axis, arguments=arguments, depth=depth - 1)
+    if isinstance(op, Elemwise) and isinstance(op.scalar_op, _CHEAP):
+        new = op(*(v if v.type.shape[axis] == 1 else lift(v) for v in x.owner.inputs))
+    elif isinstance(op, Stretch):
+        value, length, *tokens = x.owner.inputs
+        if op.axis == axis:
+            new = lift(value, arguments=list(dict.fromkeys([*arguments, *tokens])))
+        else:
+            new = op(lift(value), length, *tokens)
+    else:
+        return plain
+    # The type of `x` may know of a 1 that those of its inputs do not.
+    return plain.type.filter_variable(new)
+
+
+@graph_rewriter
+def stretch_by_strides(fgraph: FunctionGraph) -> None:
+    """Make each stretch a view, unless it may be written to or leave the graph."""
+    for node in _nodes(fgraph, Stretch):
+        op = Stretch(node.op.axis, is_view=_is_only_read(fgraph, node.outputs[0]))
+        fgraph.replace(node.outputs[0], op(*node.inputs), reason=_REASON)
+
+
+def _is_only_read(fgraph: FunctionGraph, variable: Variable) -> bool:
+    pending, seen = [variable], {variable}
+    while pending:
+        for node, position in fgraph.clients[pending.pop()]:
+            op = node.op
+            # These two may later be made to return an input as it is.
+            if node not in fgraph.apply_nodes or isinstance(op, IfElse | Scan):
+                return False
+            if any(position in inputs for inputs in op.destroy_map.values()):
+                return False
+            views = {node.outputs[k] for k, of in op.view_map.items() if position in of}
+            pending += views - seen
+            seen |= views
+    return True
+
+
+@graph_rewriter
+def prepare_for_jax(fgraph: FunctionGraph) -> None:
+    if _nodes(fgraph, Resize):
+        import_module(f"{__package__}.backends.jax")
+        if not is_guarded(fgraph):
+            ConcreteSizes().apply(fgraph)
+
+
+_PASSES = [
+    (stretch_operands, "fast_run", 46),
+    (prepare_for_jax, "jax", 47.1),
+    # After fusion, and before any op is made to work in place.
+    (stretch_by_strides, "minimum_compile", 49.45),
+]
+_lock = threading.Lock()
+
+
+def register_passes() -> None:
+    """Add the passes to PyTensor's, once a graph needs them: enabled or not."""
+    with _lock:
+        for rewriter, tag, position in _PASSES:
+            if (name := f"{_REASON}_{rewriter.fn.__name__}") not in optdb:
+                optdb.register(name, rewriter, tag, position=position)
