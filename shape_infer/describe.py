@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from itertools import islice
 from pathlib import Path
 
@@ -95,8 +96,10 @@ def definition(variable: Variable) -> str:
         return describe(node.inputs[0], depth=4)
     if not isinstance(node.op, RNGConsumerOp):
         return _expression(node, [describe(v, depth=3) for v in node.inputs[:8]])
-    has_own = hasattr(node.op, "dist_params")
-    parameters = node.op.dist_params(node) if has_own else node.inputs
+    try:
+        parameters = node.op.dist_params(node)
+    except (AttributeError, ValueError):
+        parameters = node.inputs  # It has no signature that tells them from the rest.
     parts = [describe(v, depth=4) for v in parameters if hasattr(v.type, "shape")]
     return f"{op_name(node).removesuffix('RV')}({', '.join(parts)})"
 
@@ -155,7 +158,7 @@ def source_line(variable: Variable) -> str:
             if not frames:
                 continue
             file, number, _, text = frames[-1]
-            line = f'File "{file}", line {number}' + (f": {text}" if text else "")
+            line = f"{_file_name(file)}, line {number}" + (f": {text}" if text else "")
             # A line that merely called a library says less than one that built the op.
             if frames[-1] == trace[-1] and candidate.owner:
                 return line
@@ -163,3 +166,10 @@ def source_line(variable: Variable) -> str:
         if candidate.owner and len(candidates) < _SEARCH_LIMIT:
             candidates += candidate.owner.inputs
     return indirect
+
+
+def _file_name(file: str) -> str:
+    """Name a notebook's cell as its tracebacks do, not by its temporary file."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    cell = shell and shell.compile.format_code_name(file)
+    return " ".join(cell) if cell else f'File "{file}"'

@@ -63,7 +63,9 @@ def hide_unit_axes_from_scan(node: Apply, facts: Evidence) -> list[Variable] | N
         for k in group(positions):
             x = inputs[k]
             lengths = zip(getattr(x.type, "shape", ()), facts.shape(x), strict=True)
-            if (None, 1) in list(lengths)[first_axis:] and not isinstance(x.owner_op, After):
+            if (None, 1) in list(lengths)[first_axis:] and not isinstance(
+                x.owner_op, After
+            ):
                 inputs[k] = After(Wait.SHAPE)(x)
     return None if inputs == node.inputs else node.clone_with_new_inputs(inputs).outputs
 

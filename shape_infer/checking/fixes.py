@@ -11,6 +11,10 @@ from shape_infer.inference import Inference
 from shape_infer.obligations import Axis
 from shape_infer.sizes import SizeLike
 
+RENUMBERING = (
+    "number the labels from 0, as pd.factorize does, or add the missing levels."
+)
+
 
 def likely_fix(
     decision: Decision, inference: Inference, value_of: Callable[[SizeLike], SizeLike]
@@ -18,8 +22,7 @@ def likely_fix(
     """Return a sentence of advice, or nothing if the message says all that is known."""
     fields = decision.obligation.fields
     if "index" in fields:
-        index = describe(fields["index"])
-        return f"number the labels in {index} from 0, or add the missing levels."
+        return RENUMBERING
 
     axes = [field for field in fields.values() if isinstance(field, Axis)]
     if len(axes) == 2:
@@ -46,11 +49,15 @@ def is_transposed(a: Sequence[SizeLike], b: Sequence[SizeLike]) -> bool:
 
 def resizing(sources: Iterable[Variable]) -> str:
     """Return advice on the shared variables that clashing lengths are read off."""
-    data = [
-        f"{describe(v)} has shape {v.get_value(borrow=True).shape}"
-        for v in dict.fromkeys(sources)
-        if isinstance(v, SharedVariable) and getattr(v.type, "shape", None)
+    values = {
+        v: v.get_value(borrow=True) for v in sources if isinstance(v, SharedVariable)
+    }
+    facts = [
+        f"{describe(v)} has shape {value.shape}"
+        if v.type.ndim
+        else f"{describe(v)} is {value}"
+        for v, value in values.items()
     ]
-    if not data:
+    if not facts:
         return ""
-    return f"{' and '.join(data)}. Resize together all data that share an axis."
+    return f"{' and '.join(facts)}. Resize together all that share an axis."

@@ -1,5 +1,6 @@
 """What a PyMC model must meet: its graph, its dims and its log density."""
 
+import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -8,12 +9,14 @@ from itertools import zip_longest
 from typing import Any
 
 from pytensor.graph import Variable
+from pytensor.tensor.random.basic import CategoricalRV
 
-from shape_infer.checking.fixes import is_transposed, resizing
+from shape_infer.checking.fixes import RENUMBERING, is_transposed, resizing
 from shape_infer.checking.problems import Inspection, Problem, outer_node
 from shape_infer.describe import located
-from shape_infer.errors import ShapeError
+from shape_infer.errors import IndexRangeError, ShapeError
 from shape_infer.obligations import unclamped
+from shape_infer.probes import Measure
 from shape_infer.sizes import SizeLike, Symbol
 
 
@@ -75,6 +78,7 @@ class ModelInspection:
     @cached_property
     def problems(self) -> list[Problem]:
         problems = [*self.graph.problems, *self._coords(), *self._dims()]
+        problems += self._categories()
         # The density repeats most of the graph's obligations, in PyMC's own terms.
         return problems or (self._density() if self._has_density else [])
 
@@ -209,14 +213,36 @@ class ModelInspection:
             "label it with a dimension of that length, or correct the coords."
         )
 
+    def _categories(self) -> Iterator[Problem]:
+        """Report observed labels that no category has, whose density is just -inf."""
+        for rv, labels in self._observations.items():
+            node = self.graph.surveyed[rv].owner
+            if not isinstance(node.op, CategoricalRV):
+                continue
+            count = self.graph.present.shape(node.inputs[-1])[-1]
+            low, high = (
+                self.graph.present(
+                    self._inference.probe(self.graph.surveyed[labels], end)
+                )
+                for end in (Measure.LOWEST, Measure.HIGHEST)
+            )
+            is_known = all(isinstance(n, int) for n in (low, high, count))
+            if is_known and (low < 0 or high >= count):
+                text = (
+                    f"the observations of {rv.name} run from {low} to {high}, "
+                    f"but its {count} categories from 0 to {count - 1}"
+                )
+                yield Problem(IndexRangeError(located(text, rv)), RENUMBERING)
+
     def _density(self) -> list[Problem]:
         factors = [*self._model.basic_RVs, *self._model.potentials]
         try:
             with warnings.catch_warnings(action="ignore"):
                 terms = self._model.logp(factors, sum=False) if factors else []
-        except (NotImplementedError, RuntimeError):
-            return []  # A model without a density can still be drawn from.
-        except (ValueError, TypeError, IndexError, AssertionError) as error:
+        except Exception as error:
+            # A model without a density is no fault of shapes, and can be drawn from.
+            if not re.search("shape|broadcast", str(error)):
+                return []
             return [Problem(ShapeError(f"the log density cannot be built: {error}"))]
         named = [
             term.copy(name=f"the log density of {factor.name}")

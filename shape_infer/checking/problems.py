@@ -67,7 +67,8 @@ class Inspection:
     @cached_property
     def problems(self) -> list[Problem]:
         """What is false. A claim that follows from earlier ones is not told again."""
-        facts, problems = Assumptions(), []
+        facts = Assumptions()
+        problems: dict[object, Problem] = {}
         for decision in self.survey.decisions:
             node = outer_node(decision)
             if (
@@ -78,10 +79,14 @@ class Inspection:
                 continue
             claim = self.present(decision.outer_claim(decision.obligation.claim))
             if facts.prove(claim) is Verdict.NEVER:
-                problems.append(self._problem(decision, facts))
+                problem = self._problem(decision, facts)
+                # Swapped axes clash twice at one node, and one fix mends both.
+                problems.setdefault(
+                    (node, problem.fix) if problem.fix else problem, problem
+                )
             elif not decision.path or decision.status is Status.ON_ENTRY:
                 facts.assume(claim)
-        return problems
+        return list(problems.values())
 
     def place(self, decision: Decision) -> str | None:
         return self._places.get(outer_node(decision))

@@ -34,7 +34,9 @@ def random_variable(op: RandomVariable, node: Apply, scope: Scope) -> Shapes:
             for axis, n in zip(axes[::-1], lengths[::-1], strict=False):
                 scope.require(
                     eq(axis.length, n) | eq(axis.length, 1),
-                    "{axis} has length {m}, but the size asks for {n}",
+                    "{axis} has length {m}, but the size, dims or observations of "
+                    "{draw} ask for {n}",
+                    draw=node.outputs[-1].name or "the draw",
                     axis=axis,
                     m=axis.length,
                     n=n,

@@ -78,7 +78,7 @@ def test_inside_a_scan():
 
 
 def test_likely_fixes():
-    with pytest.raises(ShapeError, match="swapped"):
+    with pytest.raises(ShapeError, match=r"^Add(.|\n)*swapped"):
         check(data("a", np.ones((2, 3))) + data("b", np.ones((3, 2))))
     with pytest.raises(ShapeError, match="to stretch a"):
         check(data("a", np.ones(1)) + data("b", np.ones(3)))

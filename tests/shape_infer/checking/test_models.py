@@ -34,6 +34,15 @@ def test_labels_out_of_range():
         assert part in str(caught.value)
 
 
+def test_observed_categories_out_of_range():
+    with pm.Model(coords={"party": range(3)}) as model:
+        shares = pm.Dirichlet("shares", np.ones(3), dims="party")
+        pm.Categorical("vote", shares, observed=pm.Data("ballots", [0, 1, 2, 2]))
+    check(model)
+    model.set_data("ballots", [1, 2, 3, 3])
+    assert "vote run from 1 to 3, but its 3 categories from 0 to 2" in report(model)
+
+
 def test_two_faults_give_two_problems():
     model = shops([1, 1, 2, 3])
     model.set_data("price", np.ones(7))
