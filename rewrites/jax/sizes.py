@@ -35,13 +35,15 @@ _REASON = "shapeproof_jax_sizes"
 class ConcreteSize(Op):
     """A size, read off lengths and off scalars that JAX takes as plain integers."""
 
-    __props__ = ("readings", "size")
+    __props__ = ("readings", "size", "is_tensor")
 
-    def __init__(self, readings: tuple[Reading, ...], size: SizeLike) -> None:
-        self.readings, self.size = readings, size
+    def __init__(
+        self, readings: tuple[Reading, ...], size: SizeLike, is_tensor: bool = True
+    ) -> None:
+        self.readings, self.size, self.is_tensor = readings, size, is_tensor
 
     def make_node(self, *sources: Variable) -> Apply:
-        return Apply(self, sources, [pt.lscalar()])
+        return Apply(self, sources, [pt.lscalar() if self.is_tensor else int64()])
 
     def compute(self, *sources: Any) -> Any:
         values = {each.symbol: read(each, sources) for each in self.readings}
@@ -105,7 +107,8 @@ def _in_type_of(old: Variable, length: Any) -> Variable:
         return length
     if isinstance(length, Constant):
         return int64.make_constant(length.data[()])
-    return Apply(length.owner.op, length.owner.inputs, [int64()]).outputs[0]
+    op = length.owner.op
+    return ConcreteSize(op.readings, op.size, is_tensor=False)(*length.owner.inputs)
 
 
 class _Sizes:

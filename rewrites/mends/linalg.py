@@ -4,10 +4,12 @@ from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Variable
+from pytensor.tensor.linalg.summary import Det
 from pytensor.tensor.rewriting.linalg.utils import strip_left_expand_dims_and_transpose
 
 from rewrites.evidence import Evidence
-from rewrites.mends.mended import mend
+from rewrites.inner_graphs import core_op
+from rewrites.mends.mended import mend, new_nodes
 from shape_infer.sizes import Claim, all_of, eq
 
 
@@ -52,7 +54,17 @@ def diagonal_axis_last(node: Apply, proposed: Any, facts: Evidence) -> Any:
     return [pt.moveaxis(proposed[0], first if second == first + 1 else 0, -1)]
 
 
-@mend("det_of_blockdiag", "det_of_kronecker", "lift_linalg_of_expanded_matrices")
-def factorise_square_blocks(node: Apply, proposed: Any, facts: Evidence) -> Any:
-    """Where it is open, the rewrite stays: it saves much, and raises if it is wrong."""
-    return None if facts.proves(~_are_square(node, facts)) else proposed
+@mend("det_of_blockdiag", "det_of_kronecker")
+def determinant_of_any_blocks(node: Apply, proposed: Any, facts: Evidence) -> Any:
+    """A square matrix with a block that is not square is singular, or else empty."""
+    if facts.proves(_are_square(node, facts)):
+        return proposed
+    blocks, [out] = _blocks(node), node.outputs
+    for new in new_nodes(proposed, facts):
+        if isinstance(core_op(new), Det):
+            k = pt.minimum(*tuple(new.inputs[0].shape)[-2:])
+            new.inputs[0] = new.inputs[0][..., :k, :k]
+    are_square = pt.all([pt.eq(*tuple(block.shape)[-2:]) for block in blocks])
+    is_empty = pt.eq(facts.variable(facts.shape(node.inputs[0])[-1]), 0)
+    result = pt.switch(are_square & ~is_empty, proposed[0], is_empty)
+    return [result.astype(out.type.dtype)]

@@ -62,7 +62,14 @@ def _reshaped(
 @register(Reshape)
 def reshape(op: Reshape, node: Apply, scope: Scope) -> Shapes:
     x, shape = node.inputs
-    return [_reshaped(x, scope.size(x), scope.values(shape, op.ndim), scope)]
+    lengths = _reshaped(x, scope.size(x), scope.values(shape, op.ndim), scope)
+    if 0 in x.type.shape:
+        # From an empty input, PyTensor may infer a static length that is wrong.
+        for n, static in zip(lengths, node.outputs[0].type.shape, strict=True):
+            if static is not None:
+                text = "the length {n} is not the {m} that PyTensor gave the type"
+                scope.require(eq(n, static), text, n=n, m=static)
+    return [lengths]
 
 
 @register(SplitDims)

@@ -1,6 +1,6 @@
 """Random programs and their gradients against NumPy: right if valid, else refused.
 
-For a longer run: ``python -m tests.differential.test_random_programs 0 5000 vm``.
+For a longer run: ``python -m tests.differential.test_random_programs 0 5000 python``.
 """
 
 import sys
@@ -9,16 +9,14 @@ import warnings
 import numpy as np
 import pytensor
 import pytest
-from pytensor.link.vm import VMLinker
 
 import rewrites
 from tests.differential.oracle import Outcome, calls_of, judge
 from tests.differential.programs import generate
 from tests.differential.vocabulary import PYTENSOR
+from tests.support import PYTHON
 
-#: "vm" runs each op's Python code, and unlike "py" runs one branch of an `ifelse`.
-SEEDS = {"vm": range(240), "numba": range(1000, 1016), "jax": range(2000, 2024)}
-LINKERS = {"vm": VMLinker(use_cloop=False, c_thunks=False)}
+SEEDS = {"python": range(240), "numba": range(1000, 1016), "jax": range(2000, 2024)}
 CHUNK = 8
 
 
@@ -35,7 +33,7 @@ def outcomes(program, calls, linker):
         function = pytensor.function(
             [scope[line.name] for line in program.inputs],
             scope["result"],
-            mode=pytensor.Mode(LINKERS.get(linker, linker), "fast_run"),
+            mode=pytensor.Mode(PYTHON if linker == "python" else linker, "fast_run"),
             on_unused_input="ignore",
         )
     except Exception as error:
@@ -64,7 +62,9 @@ def problems(seed, linker):
         # JAX cannot run a program whose shapes depend on values.
         excused = linker == "jax" and outcome.event != "returned"
         # Nor can the Python code of `Blockwise` run on an empty batch.
-        excused |= linker == "vm" and "vectorize with zero size" in str(outcome.detail)
+        excused |= linker == "python" and "vectorize with zero size" in str(
+            outcome.detail
+        )
         if excused or outcome.event == "unbuilt":
             continue
         if problem := judge(call, outcome, False):

@@ -1,13 +1,13 @@
 """The operations that NumPy and PyTensor spell differently, once in each."""
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
 import scipy.linalg
 from pytensor.compile.builders import OpFromGraph
 from pytensor.conditional.op import ifelse
 
 import rewrites
+from tests.support import scan
 
 
 def set_at(x, index, y):
@@ -45,10 +45,6 @@ def numpy_batched(function, signature, *arguments):
 
 class Unspecified(Exception):
     """NumPy has no answer to judge by, so the call is left out."""
-
-
-def scan(step, **arguments):
-    return pytensor.scan(step, return_updates=False, **arguments)
 
 
 def packed(function, *arguments):

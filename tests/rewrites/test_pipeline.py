@@ -1,0 +1,87 @@
+"""Enabling and disabling."""
+
+import subprocess
+import sys
+
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from pytensor.compile import optdb
+from pytensor.graph import rewrite_graph
+from pytensor.graph.rewriting.db import RewriteDatabase
+
+import rewrites
+from rewrites.guard import After
+from tests.support import ramp
+
+
+def state(database=optdb):
+    """Return all that a database holds. A query leaves empty tags, even in stock."""
+    database = getattr(database, "db", database)
+    entries = [database[name] for name in sorted(database._names)]
+    tables = ("__position__", "__final__", "__cleanup__")
+    return (
+        {
+            tag: list(map(id, members))
+            for tag, members in database.__db__.items()
+            if members
+        },
+        [dict(getattr(database, table, {})) for table in tables],
+        [state(entry) for entry in entries if isinstance(entry, RewriteDatabase)],
+    )
+
+
+def is_on():
+    x, y = pt.vectors("x", "y")
+    f = pytensor.function([x, y], x * y / y, mode=pytensor.Mode("py", "fast_run"))
+    try:
+        f(ramp(2), ramp(3))
+    except ValueError:
+        return True
+    return False
+
+
+def test_disable_restores_the_state_exactly():
+    before = state()
+    rewrites.enable()
+    rewrites.enable()
+    assert is_on()
+    assert state() != before
+    rewrites.disable()
+    rewrites.disable()
+    assert state() == before
+    assert not is_on()
+
+
+def test_enabled_nests_and_restores_after_an_error():
+    with pytest.raises(KeyError), rewrites.enabled():
+        with rewrites.enabled():
+            assert is_on()
+        assert is_on()
+        raise KeyError
+    assert not is_on()
+
+
+def test_plain_canonicalize_gets_no_guard():
+    x, y = pt.vectors("x", "y")
+    with rewrites.enabled():
+        plain = rewrite_graph(x + y, include=["canonicalize"])
+        before_gradient = rewrite_graph(x + y, include=["canonicalize", "stabilize"])
+    assert not isinstance(plain.owner.op, After)
+    assert isinstance(before_gradient.owner.op, After)
+
+
+def test_importing_changes_nothing_and_loads_nothing_optional():
+    program = """
+import sys
+from pytensor.compile import optdb
+import pytensor.tensor
+before = set(optdb._names), set(optdb["canonicalize"]._names)
+import rewrites
+assert (set(optdb._names), set(optdb["canonicalize"]._names)) == before
+print(*{"pymc", "nutpie", "jax", "z3", "numba", "hypothesis"} & sys.modules.keys())
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True
+    )
+    assert (result.returncode, result.stdout.strip()) == (0, ""), result.stderr
