@@ -25,7 +25,7 @@ from pytensor.link.numba.dispatch.cython_support import wrap_cython_function
 from rewrites.kernels.codegen.evaluator import FOREIGN_PREFIX
 from rewrites.kernels.codegen.kernel import ENTRY, Source
 
-SIGNATURE = ir.FunctionType(ir.IntType(32), [cgutils.voidptr_t])
+_SIGNATURE = ir.FunctionType(ir.IntType(32), [cgutils.voidptr_t])
 _loaded: dict[str, Any] = {}  # Callers hold bare addresses, so the code has to stay.
 
 
@@ -34,39 +34,48 @@ def vector_lanes() -> int:
     return 8 if "+avx512f" in features.split(",") else 4
 
 
+def call(builder: ir.IRBuilder, symbol: str, frame: ir.Value) -> ir.Value:
+    function = cgutils.get_or_insert_function(builder.module, _SIGNATURE, symbol)
+    return builder.call(function, [builder.bitcast(frame, cgutils.voidptr_t)])
+
+
+def link(source: Source, context: Any, builder: ir.IRBuilder) -> str:
+    """Make the kernel part of the function that numba is compiling. Return its name."""
+    name = f"shapeproof_code_{_digest(source)}"
+    module = llvm.parse_assembly(source.text.replace(f"@{ENTRY}(", f"@{name}("))
+    module.triple = builder.module.triple
+    module.get_function(name).linkage = "weak_odr"
+    context.active_code_library.add_llvm_module(module)
+    return name
+
+
 @global_compiler_lock
 def load(source: Source) -> str:
-    """Make the kernel callable in this process, and return its symbol."""
-    digest = sha256(source.text.encode()).hexdigest()
-    symbol = f"shapeproof_kernel_{digest}"
+    """Make the kernel callable from anywhere in this process. Return its symbol."""
+    symbol = f"shapeproof_kernel_{_digest(source)}"
     if symbol not in _loaded:
         for name, arity in source.foreign.items():
             _link_foreign(name, arity)
-        _loaded[symbol] = _compile(source.text, digest)
+        _loaded[symbol] = _compile(source)
         llvm.add_symbol(symbol, _loaded[symbol].address)
     return symbol
 
 
-def _compile(text: str, digest: str) -> Any:
-    name = f"{ENTRY}_{digest}"
+def _digest(source: Source) -> str:
+    return sha256(source.text.encode()).hexdigest()
 
-    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: list) -> Any:
-        module = llvm.parse_assembly(text.replace(f"@{ENTRY}(", f"@{name}("))
-        module.triple = builder.module.triple
-        context.active_code_library.add_llvm_module(module)
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, SIGNATURE, name), args
-        )
+
+def _compile(source: Source) -> Any:
+    def codegen(context: Any, builder: ir.IRBuilder, _: Any, args: list) -> ir.Value:
+        return call(builder, link(source, context, builder), *args)
 
     signature = types.int32(types.voidptr)
+    body = intrinsic(lambda typingctx, frame: (signature, codegen))
     entry = compile_numba_function_src(
         "def machine_code(frame): return body(frame)",
         "machine_code",
-        {
-            "body": intrinsic(lambda typingctx, frame: (signature, codegen)),
-            "__name__": __name__,
-        },
-        cache_key=digest,
+        {"body": body, "__name__": __name__},
+        cache_key=_digest(source),
     )
     return numba.cfunc(signature, cache=config.numba__cache)(entry)
 

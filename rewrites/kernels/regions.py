@@ -30,9 +30,9 @@ def find_regions(fgraph: FunctionGraph) -> Iterator[list[Apply]]:
                 yield region
 
 
-def _is_large(var: Variable) -> bool:
+def is_large(var: Variable, limit: int = SMALL) -> bool:
     shape = getattr(var.type, "shape", ())
-    return None in shape or math.prod(shape) > SMALL
+    return None in shape or math.prod(shape) > limit
 
 
 def _is_free(node: Apply) -> bool:
@@ -44,7 +44,7 @@ def _is_free(node: Apply) -> bool:
 def _updates_large_tensor(node: Apply) -> bool:
     if not isinstance(node.op, IncSubtensor | AdvancedIncSubtensor):
         return False
-    return _is_large(node.inputs[0]) and not isinstance(node.inputs[0], Constant)
+    return is_large(node.inputs[0]) and not isinstance(node.inputs[0], Constant)
 
 
 def _fusible(nodes: list[Apply]) -> set[Apply]:
@@ -79,7 +79,7 @@ def _stages(nodes: list[Apply], fusible: set[Apply]) -> dict[Apply, int]:
         stages[node] = max(
             [floor, *(stages[p] + (p not in fusible) for p in producers)]
         )
-        if node in fusible and any(map(_is_large, node.outputs)):
+        if node in fusible and any(map(is_large, node.outputs)):
             if not under_way.intersection(producers):
                 stages[node] = latest[node]
             under_way.add(node)

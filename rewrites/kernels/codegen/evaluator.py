@@ -21,7 +21,7 @@ class Body(NamedTuple):
 
     lanes: int
     mask: Value | None = None  # The lanes in use, if not all. The first always is.
-    is_hot: bool = False  # Whether speed is worth more here than compile time.
+    inlines: bool = False  # Whether routines are worth their compile time here.
 
 
 class Evaluator:
@@ -130,7 +130,7 @@ class Evaluator:
         definition, type_ = expr.detail, args[0].type
         name = f"{definition.__name__}.{type_.suffix}"
         if name not in self.fn.module.functions:
-            inner = Evaluator(Function(self.fn.module), Body(type_.lanes, is_hot=True))
+            inner = Evaluator(Function(self.fn.module), Body(type_.lanes, inlines=True))
             values = [Value(type_, f"%x{i}") for i in range(len(args))]
             op = "lanes" if type_.lanes else "parameter"
             parameters = [make(op, expr.dtype, detail=i) for i in range(len(args))]
@@ -138,7 +138,7 @@ class Evaluator:
             inner.fn.do(f"ret {inner.scalar(definition(*parameters))}")
             header = f"internal {type_} @{name}({', '.join(map(str, values))})"
             inner.fn.define(name, header)
-        hint = "alwaysinline" if self.body.is_hot else "noinline"
+        hint = "alwaysinline" if self.body.inlines else "noinline"
         return self.fn.call(type_, name, *args, hint=hint)
 
     def _foreign(self, name: str, first_try: Value, *args: Value) -> Value:

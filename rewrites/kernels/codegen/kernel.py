@@ -1,7 +1,7 @@
 """Emit a program as one function, `i32 kernel(ptr frame)`.
 
 The frame is an array of 64-bit words. The caller fills in the address of the
-constants, then each input's address and lengths. Inputs are in C order. After them
+constants, then each input's address and lengths. Inputs are contiguous. After them
 the kernel puts each output's numba meminfo and lengths. It returns 0, or else the
 number of the error to raise, counted from 1, with all its memory released.
 """

@@ -14,8 +14,8 @@ from rewrites.kernels.ir.statements import Store, loop_indices
 
 # Up to this many entries a loop is not worth a second, unmasked copy of its body.
 COLD_SIZE = 64
-# More routines than this overlap with each other, and take long enough to compile.
-MAX_DOUBLED_ROUTINES = 16
+# A loop with more routines than this calls them, to bound the time to compile it.
+MAX_INLINED = 32
 
 
 class LoopEmitter:
@@ -26,22 +26,19 @@ class LoopEmitter:
         self.indices = loop_indices(loop.domain)
         self.roots = loop.expressions()
         self.lanes = evaluator.body.lanes
-        self.hot_lanes = self._choose_hot_lanes() if loop.domain else 0
+        self.hot = self._plan_hot_body()
         # For stores that combine all lanes into one address: running vectors, by width.
         self.totals: dict[Store, dict[int, Value]] = {}
 
-    def _choose_hot_lanes(self) -> int:
-        """0 for no hot loop. A routine is one long chain of dependent instructions,
-        and it takes two vectors side by side to keep the processor busy."""
+    def _plan_hot_body(self) -> Body | None:
         length = static_size(self.loop.domain[-1:])
         if static_size(self.loop.domain) <= COLD_SIZE or length < self.lanes:
-            return 0
+            return None
         routines = sum(e.op == "routine" and e.step is None for e in walk(self.roots))
-        return (
-            2 * self.lanes
-            if 0 < routines <= MAX_DOUBLED_ROUTINES and length > COLD_SIZE
-            else self.lanes
-        )
+        # A routine is one long chain of dependent instructions. It takes two vectors
+        # side by side to keep the processor busy.
+        doubles = 0 < routines <= MAX_INLINED // 2 and length > COLD_SIZE
+        return Body(self.lanes * (1 + doubles), inlines=routines <= MAX_INLINED)
 
     def emit(self, depth: int = 0) -> None:
         ev, fn, domain = self.ev, self.fn, self.loop.domain
@@ -59,7 +56,7 @@ class LoopEmitter:
             start = identity(combine, store.value.dtype)
             self.totals[store] = {
                 lanes: fn.variable(Type.of(start.dtype, lanes).constant(start.value))
-                for lanes in sorted({self.lanes, self.hot_lanes or self.lanes})
+                for lanes in sorted({self.lanes, (self.hot or ev.body).lanes})
             }
         if depth == len(domain) - 1:
             self._innermost()
@@ -75,11 +72,12 @@ class LoopEmitter:
     def _innermost(self) -> None:
         fn, length = self.fn, self.loop.domain[-1]
         stop = self.ev.values[length]
-        done = fn.binary("and", stop, I64.constant(-self.hot_lanes))
-        if self.hot_lanes:
-            with fn.loop(done, self.hot_lanes) as start:
-                self._body(start, Body(self.hot_lanes, is_hot=True))
-            if length.value is not None and length.value % self.hot_lanes == 0:
+        done = I64.constant(0)
+        if self.hot:
+            done = fn.binary("and", stop, I64.constant(-self.hot.lanes))
+            with fn.loop(done, self.hot.lanes) as start:
+                self._body(start, self.hot)
+            if length.value is not None and length.value % self.hot.lanes == 0:
                 return
         with fn.loop(stop, self.lanes, done) as start:
             left = fn.splat(fn.binary("sub", stop, start), self.lanes)

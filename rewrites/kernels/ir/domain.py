@@ -8,7 +8,8 @@ from rewrites.kernels.ir.expr import ONE, Index, Shape, literal
 from rewrites.kernels.ir.statements import loop_indices
 
 TINY = 4  # A tensor of so few entries gets no loop at all.
-SHORT = 8  # The most entries that are written out within a loop.
+SHORT = 8  # The longest axis that is written out within a loop.
+MAX_UNROLLED = 32  # The most entries that are written out within a loop.
 
 
 def static_size(shape: Shape) -> float:
@@ -27,12 +28,12 @@ def unrolled_axes(shape: Shape, limit: int = SHORT) -> list[int]:
     axes = sorted(range(len(shape)), key=lambda axis: lengths[axis])
     if math.prod(max(length, 1) for length in lengths) <= TINY:
         return sorted(axes)
-    sizes = itertools.accumulate(
-        (max(lengths[a], 1) for a in axes[:-1]), lambda a, b: a * b
-    )
-    return sorted(
-        axis for axis, size in zip(axes, sizes, strict=False) if size <= limit
-    )
+    unrolled, size = [], 1.0
+    for axis in axes[:-1]:
+        size *= max(lengths[axis], 1)
+        if lengths[axis] <= limit and size <= MAX_UNROLLED:
+            unrolled.append(axis)
+    return sorted(unrolled)
 
 
 def points(shape: Shape, limit: int = SHORT) -> Iterator[tuple[Shape, Index]]:

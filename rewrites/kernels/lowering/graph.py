@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
@@ -19,7 +19,7 @@ from rewrites.kernels.ir.domain import long_axes
 from rewrites.kernels.ir.expr import INDEX, Expr, literal, make
 from rewrites.kernels.ir.schedule import Program, schedule
 from rewrites.kernels.ir.statements import Buffer, Need
-from rewrites.kernels.ir.tensor import Computed, Strided, Tensor, scalar
+from rewrites.kernels.ir.tensor import Computed, Strided, Tensor, c_strides, scalar
 from rewrites.kernels.lowering.constants import constant
 from rewrites.kernels.lowering.context import Context, UnsupportedError, lower
 
@@ -28,16 +28,21 @@ DTYPES = frozenset([*discrete_dtypes, "float32", "float64"])
 MAX_DEPTH = 48
 
 
-def lower_program(fgraph: AbstractFunctionGraph) -> Program:
+def lower_program(
+    fgraph: AbstractFunctionGraph, in_fortran_order: Container[int] = ()
+) -> Program:
+    """Inputs are in C order, but for those at the given positions."""
     buffers = _input_buffers(fgraph.inputs)
     # A first pass finds the lengths that must agree, so that the second can give
     # loops over them one domain, and know as many of them as possible by value.
     survey, ctx = Context(), Context()
     lower_graph(fgraph, survey, [Strided.of(buffer) for buffer in buffers])
     inputs = []
-    for buffer in buffers:
+    for i, buffer in enumerate(buffers):
         shape = tuple(ctx.same(n, survey.representative(n)) for n in buffer.shape)
-        inputs.append(Strided.dense(buffer, shape))
+        fortran_strides = c_strides(shape[::-1])[::-1]
+        strides = fortran_strides if i in in_fortran_order else c_strides(shape)
+        inputs.append(Strided(buffer, shape, strides))
 
     outputs: dict[Buffer, None] = {}
     for tensor in lower_graph(fgraph, ctx, inputs):

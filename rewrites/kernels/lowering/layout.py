@@ -19,6 +19,7 @@ from rewrites.kernels.ir.expr import (
     divide_floor,
     literal,
     maximum,
+    minimum,
     product,
     select,
 )
@@ -113,6 +114,21 @@ def _dimshuffle(op: DimShuffle, node: Apply, ctx: Context, x: Tensor) -> Tensor:
     for axis in op.drop:
         ctx.same(x.shape[axis], ONE)
     return x.transpose([None if axis == "x" else axis for axis in op.new_order])
+
+
+@lower.register(basic.ExtractDiag)
+def _diagonal(op: basic.ExtractDiag, node: Apply, ctx: Context, x: Tensor) -> Tensor:
+    starts = {
+        op.axis1: literal(max(-op.offset, 0)),
+        op.axis2: literal(max(op.offset, 0)),
+    }
+    length = minimum(*(x.shape[axis] - start for axis, start in starts.items()))
+    kept = [axis for axis in range(len(x.shape)) if axis not in starts]
+    axes = [
+        Along(len(kept), starts[axis]) if axis in starts else Along(kept.index(axis))
+        for axis in range(len(x.shape))
+    ]
+    return x.view((*(x.shape[axis] for axis in kept), maximum(length, 0)), axes)
 
 
 @lower.register(Reshape)

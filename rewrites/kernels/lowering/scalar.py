@@ -84,8 +84,6 @@ _COMPARISONS: dict[type, Function] = {
 }
 
 _C_NAMES = {
-    ps.Sin: "sin",
-    ps.Cos: "cos",
     ps.Tan: "tan",
     ps.ArcSin: "asin",
     ps.ArcCos: "acos",
@@ -99,11 +97,9 @@ _C_NAMES = {
     ps.Exp2: "exp2",
     ps.Log2: "log2",
     ps.Log10: "log10",
-    ps.Erf: "erf",
-    ps.Erfc: "erfc",
 }
 _FROM_SCIPY = (
-    *(ps.Erfcx, ps.Erfinv, ps.Erfcinv, ps.NdtriExp, ps.Owens_t, ps.Gamma),
+    *(ps.Erfinv, ps.Erfcinv, ps.NdtriExp, ps.Owens_t, ps.Gamma),
     *(ps.GammaInc, ps.GammaIncC, ps.GammaIncInv, ps.GammaIncCInv),
     *(ps.BetaInc, ps.BetaIncInv, ps.Hyp2F1),
     *(ps.I0, ps.I1, ps.J0, ps.J1, ps.Jv, ps.Ive, ps.Kve),
@@ -119,6 +115,11 @@ _TRANSCENDENTAL: dict[type, Function] = {
     ps.Sigmoid: maths.sigmoid,
     ps.Softplus: maths.softplus,
     ps.Tanh: maths.tanh,
+    ps.Sin: maths.sin,
+    ps.Cos: maths.cos,
+    ps.Erf: maths.erf,
+    ps.Erfc: maths.erfc,
+    ps.Erfcx: maths.erfcx,
     ps.Pow: maths.power,
     ps.GammaLn: maths.gammaln,
     ps.Psi: maths.digamma,

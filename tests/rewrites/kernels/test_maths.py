@@ -53,6 +53,37 @@ def digamma(x):
     return (stirling(x + step) - stirling(x - step)) / (2 * step)
 
 
+PI = Decimal("3.14159265358979323846264338327950288419716939937510582097494459")
+
+
+def series(first, ratio):
+    """Sum terms, each of which is ratio(n) times the one before."""
+    total, term, n = first, first, 0
+    while abs(term) > abs(total) * Decimal("1e-59"):
+        n += 1
+        term *= ratio(n)
+        total += term
+    return total
+
+
+def sin(x):
+    x %= 2 * PI
+    return series(x, lambda n: -x * x / (2 * n * (2 * n + 1)))
+
+
+def erf(x):
+    return 2 / PI.sqrt() * (-x * x).exp() * series(x, lambda n: 2 * x * x / (2 * n + 1))
+
+
+def erfcx(x):
+    if x < 6:
+        return (1 - erf(x)) * (x * x).exp()
+    fraction = x
+    for n in range(60, 0, -1):
+        fraction = x + n / (2 * fraction)
+    return 1 / (PI.sqrt() * fraction)
+
+
 # The op, its exact value, NumPy's or SciPy's version, points, and the error in ulps.
 CASES = {
     "exp": (pt.exp, Decimal.exp, np.exp, np.append(spread(1e-9, 709, True), -740), 1),
@@ -92,6 +123,29 @@ CASES = {
         lambda x: np.log(-np.expm1(x)),
         -spread(1e-20, 700),
         2,
+    ),
+    "sin": (
+        pt.sin,
+        sin,
+        np.sin,
+        np.append(spread(1e-9, 1e8, True), np.arange(1, 99) * np.pi),
+        2,
+    ),
+    "cos": (pt.cos, lambda x: sin(x + PI / 2), np.cos, spread(1e-9, 1e8, True), 2),
+    "erf": (pt.erf, erf, special.erf, spread(1e-9, 7, True), 4),
+    "erfc": (
+        pt.erfc,
+        lambda x: erfcx(x) / (x * x).exp(),
+        special.erfc,
+        spread(1e-9, 26, True),
+        6,
+    ),
+    "erfcx": (
+        pt.erfcx,
+        erfcx,
+        special.erfcx,
+        np.append(spread(1e-9, 26, True), spread(1, 1e200)),
+        6,
     ),
     "gammaln": (pt.gammaln, gammaln, special.gammaln, spread(1e-12, 1e12), 6),
     "digamma": (pt.psi, digamma, special.psi, spread(1e-12, 1e12), 16),

@@ -4,6 +4,8 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 
+from rewrites.kernels import machine
+
 LENGTHS = [0, 1, 1, 2, 2, 3, 3, 4, 5, 5, 8, 9, 17, 33, 70]
 MAX_SIZE = 20_000
 
@@ -122,6 +124,12 @@ class Program:
     def move_cumsum(self, x, shape):
         return (x.cumsum(0), shape) if shape else None
 
+    def move_diagonal(self, x, shape):
+        offset = self.pick([0, 0, 1, -2])
+        if len(shape) < 2:
+            return None
+        return x.diagonal(offset, -1, 0), np.empty(shape).diagonal(offset, -1, 0).shape
+
     def move_transpose(self, x, shape):
         order = self.rng.permutation(len(shape)).tolist()
         return x.dimshuffle(order), [shape[i] for i in order]
@@ -160,7 +168,8 @@ class Program:
         part = x[symbolic]
         if part is x or np.empty(shape)[index].size > MAX_SIZE:
             return None
-        y = self.like(np.empty(shape)[index].shape)
+        # `np.add.at` misreads a y that it has to broadcast.
+        y = self.like(np.empty(shape)[index].shape) + pt.zeros(part.shape)
         return pt.inc_subtensor(part, y, set_instead_of_inc=is_set), shape
 
     def move_dot(self, x, shape):
@@ -182,3 +191,9 @@ class Program:
 def test_agrees_with_python(compare, seed):
     program = Program(seed)
     compare(program.inputs, program.outputs, program.arguments)
+
+
+@pytest.mark.parametrize("seed", range(25, 33))
+def test_on_narrower_vectors(compare, monkeypatch, seed):
+    monkeypatch.setattr(machine, "vector_lanes", lambda: 4)
+    test_agrees_with_python(compare, seed)
