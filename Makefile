@@ -2,7 +2,7 @@ VENV ?= .venv
 PYTHON ?= $(shell for p in python3.12 python3.13 python3.14 python3 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && { echo $$p; break; }; done)
 
-.PHONY: demo test lint bench
+.PHONY: docs notebooks demo test lint bench
 
 demo: $(VENV)/.with-pymc
 	$(VENV)/bin/python -m benchmarks.demo
@@ -19,6 +19,12 @@ lint: $(VENV)/.with-dev
 BENCH ?= speed
 bench: $(VENV)/.with-dev
 	$(VENV)/bin/python -m benchmarks.bench $(BENCH)
+
+docs: $(VENV)/.with-dev
+	$(VENV)/bin/python -m docs.list_rules > docs/rule-list.md
+
+notebooks: $(VENV)/.with-dev
+	$(VENV)/bin/jupyter-execute --inplace notebooks/*.ipynb
 
 $(VENV)/bin/python:
 	$(if $(PYTHON),,$(error shapeproof needs Python 3.12 or later, and none is on the PATH))
