@@ -65,6 +65,8 @@ def op_name(node: Apply) -> str:
         op = op.scalar_op
     elif isinstance(op, Blockwise):
         op = op.core_op
+    elif isinstance(op, DimShuffle) and op.is_transpose:
+        return "Transpose"
     return type(op).__name__
 
 

@@ -88,9 +88,9 @@ class Explanation:
     def _counts(self) -> list[str]:
         both = "{stock:,} after PyTensor alone, {rewritten:,} with the rules"
         lines = [f"Nodes: {{written:,}} as written, {both}".format(**self.nodes)]
-        entries = {"stock": self.stock.entries, "rewritten": self.rewritten.entries}
+        entries = {"stock": self.stock.largest, "rewritten": self.rewritten.largest}
         if None not in entries.values():
-            lines.append(f"Entries that they loop over: {both}".format(**entries))
+            lines.append(f"Entries of the largest array: {both}".format(**entries))
         return lines
 
     def _advice(self) -> list[str]:

@@ -10,10 +10,11 @@ from statistics import fmean
 from typing import NamedTuple
 
 from pytensor.graph import Apply, Constant, Variable
-from pytensor.graph.traversal import toposort
-from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.traversal import graph_inputs, toposort
 
 from rewrites.guard.ops import GuardOp
+from rewrites.inner_graphs import core_op
 from shape_infer.decide import Survey
 from shape_infer.describe import describe, op_name
 from shape_infer.printing import shape_text
@@ -42,8 +43,8 @@ class Sketch:
     """What a picture shows of a graph. Inputs come before their readers."""
 
     nodes: int
-    #: The sum of each op's largest array, views aside. None if only a call can tell.
-    entries: int | None
+    #: The number of entries of the largest array, or None if only a call can tell.
+    largest: int | None
     boxes: tuple[Box, ...]
 
     @classmethod
@@ -56,8 +57,7 @@ class Sketch:
         def add(variable: Variable, sources: tuple[int, ...] = ()) -> None:
             node, shape = variable.owner, survey.inference.shape(variable)
             shape = tuple(map(survey.assumptions.simplify, shape))
-            label = op_name(node) if node else describe(variable)
-            label = "constant" if label.startswith("<constant") else label
+            label = _label(variable)
             detail = f"{node.op if node else label} {shape_text(shape)}"
             is_guard = isinstance(variable.owner_op, GuardOp)
             colour = "hsl(140 45% 82%)" if is_guard else _shade(shape)
@@ -67,15 +67,16 @@ class Sketch:
             )
 
         for node in nodes[-MAX_OPS:]:
-            for variable in filter(_is_drawn_input, node.inputs):
+            operands = _operands(node)
+            for variable in filter(_is_drawn_input, operands):
                 if variable not in positions:
                     add(variable)
-            sources = (positions.get(v.owner or v) for v in node.inputs)
+            sources = (positions.get(v.owner or v) for v in operands)
             add(node.outputs[-1], tuple(k for k in sources if k is not None))
         for output in outputs:
             if output.owner is None:
                 add(output)
-        return cls(len(nodes), _entries(nodes, survey), tuple(boxes))
+        return cls(len(nodes), _largest(nodes, survey), tuple(boxes))
 
     def svg(self) -> str:
         places = self._places()
@@ -125,16 +126,28 @@ class Sketch:
         ]
 
 
-def _entries(nodes: Sequence[Apply], survey: Survey) -> int | None:
-    total = 0
-    for node in nodes:
-        if not (node.op.view_map or isinstance(node.op, Shape | Shape_i)):
-            shapes = map(survey.inference.shape, (*node.inputs, *node.outputs))
-            sizes = [survey.assumptions.simplify(math.prod(shape)) for shape in shapes]
-            if len(known := [n for n in sizes if isinstance(n, int)]) < len(sizes):
-                return None
-            total += max(known)
-    return total
+def _label(variable: Variable) -> str:
+    if node := variable.owner:
+        return str(node.op) if len(str(node.op)) <= _LETTERS else op_name(node)
+    is_data = isinstance(variable, Constant) and not variable.name
+    return "constant" if is_data else describe(variable)
+
+
+def _operands(node: Apply) -> list[Variable]:
+    """Return a node's inputs, and the data that a fused op holds inside."""
+    op = core_op(node)
+    inside = graph_inputs(op.fgraph.outputs) if isinstance(op, HasInnerGraph) else ()
+    return [*node.inputs, *(v for v in inside if isinstance(v, Constant))]
+
+
+def _largest(nodes: Sequence[Apply], survey: Survey) -> int | None:
+    sizes = [
+        survey.assumptions.simplify(math.prod(survey.inference.shape(variable)))
+        for node in nodes
+        for variable in (*_operands(node), *node.outputs)
+    ]
+    known = [size for size in sizes if isinstance(size, int)]
+    return max(known, default=None) if len(known) == len(sizes) else None
 
 
 def _is_drawn_input(variable: Variable) -> bool:

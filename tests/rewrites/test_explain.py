@@ -69,7 +69,7 @@ def test_a_model_is_frozen_unless_told():
         pm.Normal("y", level[idx], observed=np.linspace(0, 1, 600))
     found = explain(model)
     assert not found.checks
-    assert found.rewritten.entries < found.stock.entries / 10
+    assert found.rewritten.largest < 10 < found.stock.largest == 600
     changeable = explain(model, freeze=False)
     assert changeable.changeable == ("idx",)
     assert any("max(idx)" in check.claim for check in changeable.checks)
@@ -77,6 +77,12 @@ def test_a_model_is_frozen_unless_told():
     model.set_data("idx", [0, 1])
     with pytest.raises(ShapeError, match="idx"):
         explain(model)
+
+
+def test_data_inside_a_fused_op_are_counted():
+    b = pt.scalar("b")
+    out = pt.sin(b * np.linspace(0, 1, 500)).sum()
+    assert rewrites.explain(out, mode="NUMBA").rewritten.largest == 500
 
 
 def test_names_stay_text():
