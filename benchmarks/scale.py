@@ -1,0 +1,101 @@
+"""How the time and the memory of our passes grow with the size of a graph.
+
+Each size runs in a process of its own. Time is that of rewriting for numba, as nutpie
+does it, less that of stock's own passes in the same run; numba itself is left out.
+"""
+
+import multiprocessing
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import pairwise
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.compile.aliasing import Supervisor
+from pytensor.graph import FunctionGraph, rewrite_graph
+
+import rewrites
+import shape_infer
+
+
+def with_gradient(model: pm.Model) -> list:
+    logp = rewrite_graph(model.logp(), include=["canonicalize", "stabilize"])
+    return [logp, *pt.grad(logp, model.value_vars)]
+
+
+def random_variables(n: int) -> list:
+    with pm.Model() as model:
+        scale = pm.HalfNormal("scale")
+        for k in range(n):
+            pm.Normal(f"x{k}", k, scale, shape=3)
+    return with_gradient(model)
+
+
+def chain(n: int) -> list:
+    x, y = pt.vectors("x", "y")
+    for _ in range(n // 2):
+        x = pt.sin(x) + y
+    return [x]
+
+
+def named_dimensions(n: int) -> list:
+    inputs = [shape_infer.tensor(f"x{k}", [f"d{k}", f"d{k + 1}"]) for k in range(n)]
+    return [(a @ b).sum() for a, b in pairwise(inputs)]
+
+
+def rows(n: int) -> list:
+    rng = np.random.default_rng(0)
+    group, x = rng.integers(100, size=n), rng.integers(5, size=n)
+    with pm.Model() as model:
+        mean = pm.Normal("a", shape=100)[group] + pm.Normal("b") * x
+        pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=rng.normal(size=n))
+        pm.Poisson("k", pt.exp(mean), observed=rng.poisson(2, n))
+    return with_gradient(model)
+
+
+SIZES = {
+    random_variables: [10, 100, 1000],
+    chain: [1000, 10_000],
+    named_dimensions: [100, 1000],
+    rows: [100_000, 1_000_000],
+}
+
+
+def measure(build, n: int, is_enabled: bool) -> tuple[float, float]:
+    """Return the seconds and the megabytes that building and rewriting take."""
+    if is_enabled:
+        rewrites.enable()
+
+    def rewrite(size: int) -> None:
+        fgraph = FunctionGraph(outputs=build(size), update_mapping={})
+        fgraph.attach_feature(Supervisor(fgraph.inputs))
+        pytensor.compile.mode.NUMBA.optimizer.rewrite(fgraph)
+
+    rewrite(4)
+    peak, start = (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+        time.process_time(),
+    )
+    rewrite(n)
+    seconds = time.process_time() - start
+    return seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak) / 1024
+
+
+def main() -> None:
+    print(f"{'graph':<18}{'size':>9}{'stock s':>9}{'MB':>6}{'ours s':>9}{'MB':>6}")
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
+        for build, sizes in SIZES.items():
+            for n in sizes:
+                both = (
+                    pool.submit(measure, build, n, on).result() for on in (False, True)
+                )
+                cells = "".join(f"{seconds:9.2f}{mb:6.0f}" for seconds, mb in both)
+                print(f"{build.__name__:<18}{n:9}{cells}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
