@@ -179,8 +179,8 @@ def rule(
 
     def register(function: RuleFunction) -> Rule:
         new = Rule(function, ops)
-        family = function.__module__.removeprefix("rewrites.rules.")
-        own = [f"shapeproof_{family}"] * (family != function.__module__)
+        package, _, family = (function.__module__ or "").rpartition(".")
+        own = [f"shapeproof_{family}"] * (package == "rewrites.rules")
         database.add(
             new, *(stage.value for stage in stages), *own, *tags, opt_in=opt_in
         )
