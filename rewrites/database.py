@@ -9,6 +9,7 @@ from typing import Any, TextIO
 from pytensor.graph import Apply, FunctionGraph
 from pytensor.graph.rewriting.basic import (
     DispatchingFeature,
+    MergeOptimizer,
     NodeProcessingGraphRewriter,
     NodeRewriter,
     OpToRewriterTracker,
@@ -46,6 +47,7 @@ class Sweeps(NodeProcessingGraphRewriter):
         fresh: list[Apply] = []
         fgraph.attach_feature(listener := DispatchingFeature(fresh.append, None, None))
         try:
+            _merge(fgraph)
             for _ in range(MAX_SWEEPS):
                 before = fired.total()
                 stack = [(node, 0) for node in toposort(fgraph.outputs)][::-1]
@@ -72,7 +74,9 @@ class Sweeps(NodeProcessingGraphRewriter):
             if node not in fgraph.apply_nodes:
                 break
             start = time.perf_counter()
-            fired[rule.name] += self.process_node(fgraph, node, rule, False)
+            if self.process_node(fgraph, node, rule, False):
+                fired[rule.name] += 1
+                _merge(fgraph)
             seconds[rule.name] += time.perf_counter() - start
 
     @classmethod
@@ -85,6 +89,12 @@ class Sweeps(NodeProcessingGraphRewriter):
     ) -> None:
         for rule in self.rules:
             print(f"{' ' * level}{rule.name}", file=stream)
+
+
+def _merge(fgraph: FunctionGraph) -> None:
+    """Merge equal nodes now: PyTensor forgets a pending merge if either node goes."""
+    if hasattr(fgraph, "merge_feature"):
+        MergeOptimizer().apply(fgraph)
 
 
 class RuleDatabase(RewriteDatabase):

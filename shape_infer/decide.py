@@ -1,7 +1,7 @@
 """Deciding each obligation of a graph: proved, refuted, or left to a run-time check."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
@@ -14,7 +14,16 @@ from shape_infer.errors import ShapeError
 from shape_infer.inference import Inference
 from shape_infer.inner import InnerGraph
 from shape_infer.obligations import Condition, Obligation
-from shape_infer.sizes import FALSE, Assumptions, Verdict, eq
+from shape_infer.probes import Measure
+from shape_infer.sizes import (
+    FALSE,
+    Assumptions,
+    Verdict,
+    all_of,
+    eq,
+    substitute,
+    symbols_of,
+)
 
 
 class Status(Enum):
@@ -82,7 +91,7 @@ class Survey:
         of_nodes = list(self._walk(outputs, (), is_lazy=False))
         self.decisions += of_nodes
         for decision in of_nodes:
-            if self._can_check_on_entry(decision):
+            if self._can_check_on_entry(decision) or self._restate_on_entry(decision):
                 self._decide_on_entry(decision)
         for decision in of_nodes:
             if decision.status is Status.IN_PLACE:
@@ -123,6 +132,28 @@ class Survey:
         return not decision.is_lazy and all(
             self._inputs.issuperset(self.inference.sources(size)) for size in sizes
         )
+
+    def _restate_on_entry(self, decision: Decision) -> bool:
+        """Drop the computed sizes from an obligation, if they cannot change its truth.
+
+        ``unique(x)[0]`` needs no more than that `x` has an entry.
+        """
+        if decision.is_lazy or decision.path:
+            return False
+        obligation, probes = decision.obligation, self.inference.probes
+        symbols = [symbol for size in obligation.sizes for symbol in symbols_of(size)]
+        computed = [s for s in symbols if probes[s].variable not in self._inputs]
+        if any(probes[symbol].measure is not Measure.LENGTH for symbol in computed):
+            return False
+        old = obligation.condition()
+        new = old.map(lambda size: substitute(size, dict.fromkeys(computed, 0)))
+        same_message = all_of(map(eq, old.values, new.values))
+        holds, would_hold = all_of([old.claim]), all_of([new.claim])
+        is_same = (holds & would_hold) | (~holds & ~would_hold & same_message)
+        if self.assumptions.prove(is_same, solver=False) is not Verdict.ALWAYS:
+            return False
+        decision.obligation = replace(obligation, claim=new.claim, message=new)
+        return True
 
     def _decide_on_entry(self, decision: Decision) -> None:
         verdict = self._verdict(decision)

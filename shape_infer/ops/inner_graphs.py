@@ -8,9 +8,10 @@ from pytensor.tensor.optimize import ScipyWrapperOp
 
 from shape_infer.describe import describe
 from shape_infer.inner import InnerGraph
+from shape_infer.probes import Measure
 from shape_infer.registry import Shapes, register
 from shape_infer.scope import Scope
-from shape_infer.sizes import SizeLike, eq, maximum, ne, select
+from shape_infer.sizes import SizeLike, eq, maximum, minimum, ne, select
 
 
 @register(IfElse)
@@ -93,7 +94,11 @@ def scan(op: Scan, node: Apply, scope: Scope) -> Shapes:
     ):
         shapes.append([maximum(scope.value(length), 0), *inner.outer_shape(output)])
     if op.info.as_while:
-        shapes = [[None, *shape[1:]] for shape in shapes]
+        initial = [-min(taps) for taps in op.info.tap_array] + [0] * op.info.n_nit_sot
+        for output, shape, kept in zip(node.outputs, shapes, initial, strict=False):
+            # It may stop after any step, but not before the first.
+            fresh = scope.inference.probe(output, Measure.LENGTH)
+            shape[0] = minimum(maximum(fresh, kept + minimum(steps, 1)), shape[0])
     # A state without taps may change its shape at each step.
     return [*shapes, *[None] * op.info.n_untraced_sit_sot]
 

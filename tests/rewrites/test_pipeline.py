@@ -12,7 +12,7 @@ from pytensor.graph.rewriting.db import RewriteDatabase
 
 import rewrites
 from rewrites.guard import After
-from tests.support import ramp
+from tests.support import compiled, op_names, ramp, scan
 
 
 def state(database=optdb):
@@ -85,3 +85,10 @@ print(*{"pymc", "nutpie", "jax", "z3", "numba", "hypothesis"} & sys.modules.keys
         [sys.executable, "-c", program], capture_output=True, text=True
     )
     assert (result.returncode, result.stdout.strip()) == (0, ""), result.stderr
+
+
+def test_equal_nodes_are_still_merged():
+    x = pt.vector("x")
+    twins = [scan(pt.cumsum, sequences=[x[:, None]]) for _ in range(2)]
+    assert op_names(compiled([x], twins)).count("Scan") <= 1
+    assert op_names(compiled([x], [x[0:].shape, x[0:][0:].shape])).count("Shape_i") == 1

@@ -4,7 +4,9 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 from pytensor.conditional.op import ifelse
+from pytensor.scan.utils import until
 
+from rewrites.guard import Check
 from shape_infer import IndexRangeError, ShapeError
 from tests.support import PYTHON, compiled, op_names, ramp, scan
 
@@ -71,6 +73,20 @@ def test_an_index_that_changes_with_the_step_is_checked_at_each(linker):
     assert f(ramp(3), 3) == 3
     with pytest.raises(IndexRangeError, match="holds 3"):
         f(ramp(3), 4)
+
+
+def test_the_last_state_of_a_while_scan_is_checked_without_its_history():
+    start, n = pt.scalar("start"), pt.lscalar("n")
+    states = scan(lambda s: (s + 1, until(s >= 9)), outputs_info=[start], n_steps=n)
+    f = compiled([start, n], states[-1])
+    assert f(0, 100) == 10
+    assert all(
+        node.op.on_entry
+        for node in f.maker.fgraph.toposort()
+        if isinstance(node.op, Check)
+    )
+    with pytest.raises(IndexRangeError, match="length 0"):
+        f(0, 0)
 
 
 def test_a_sequence_of_proved_indices_needs_no_check():
