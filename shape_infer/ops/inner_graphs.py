@@ -4,7 +4,9 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.conditional.op import IfElse
 from pytensor.graph import Apply, Variable
 from pytensor.scan.op import Scan
+from pytensor.tensor.basic import AllocEmpty
 from pytensor.tensor.optimize import ScipyWrapperOp
+from pytensor.tensor.subtensor import IncSubtensor
 
 from shape_infer.describe import describe
 from shape_infer.inner import InnerGraph
@@ -84,6 +86,13 @@ def scan(op: Scan, node: Apply, scope: Scope) -> Shapes:
     for buffer, variables in zip(buffers, taps, strict=True):
         for variable in variables:
             inner.bind_shape(variable, _initial(buffer), scope.shape(buffer)[1:])
+    for buffer, back in zip(
+        op.outer_mitsot(node.inputs), op.info.mit_sot_in_slices, strict=True
+    ):
+        # With too short a start, the first steps would read uninitialised memory.
+        axis, n = scope.axis(_initial(buffer), 0), -min(back)
+        text = "{axis} has length {m}, but the taps reach {n} steps back"
+        scope.require(axis.length >= n, text, axis=axis, m=axis.length, n=n)
     updates = [*op.inner_mitsot_outs(outputs), *op.inner_sitsot_outs(outputs)]
     for buffer, update in zip(buffers[op.info.n_mit_mot :], updates, strict=True):
         _require_same_state(buffer, update, inner, scope)
@@ -106,7 +115,12 @@ def scan(op: Scan, node: Apply, scope: Scope) -> Shapes:
 def _initial(buffer: Variable) -> Variable:
     """Return the initial state that `scan` wrote into a buffer, to name the state by."""
     node = buffer.owner
-    return node.inputs[1] if node and hasattr(node.op, "set_instead_of_inc") else buffer
+    is_fresh = (
+        isinstance(buffer.owner_op, IncSubtensor)
+        and isinstance(node.inputs[0].owner_op, AllocEmpty)
+        and node.inputs[1].type.ndim == buffer.type.ndim
+    )
+    return node.inputs[1] if is_fresh else buffer
 
 
 def _require_same_state(

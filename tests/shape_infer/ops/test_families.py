@@ -128,6 +128,7 @@ INVALID = [
     "pt.vectorize(lambda x, j: x[j], signature='(n),()->()')(B.T, i + 3)",
     "scan(lambda row, u: row + u, sequences=[A], non_sequences=[w])",
     "scan(lambda row, state: row, sequences=[A], outputs_info=[w])",
+    "scan(pt.add, outputs_info=[{'initial': w[:1], 'taps': [-2, -1]}], n_steps=5)",
     "packed(lambda a, b: a @ b, A, A)",
     "packed(lambda a, j: a[j + 1], w, i)",
 ]
