@@ -1,14 +1,21 @@
 """``Blockwise``: the core op's rule, applied to one item of each batch."""
 
+import pytensor.tensor as pt
 from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorType
+from pytensor.tensor.basic import Alloc, Join
 from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.subtensor import Subtensor
 
 from shape_infer.describe import describe
 from shape_infer.ops.linalg import by_signature
 from shape_infer.registry import Shapes, infer_shape, register
 from shape_infer.scope import Scope
 from shape_infer.values import Span
+
+#: How many ops back the items of an integer batch are followed.
+MAX_DEPTH = 8
 
 
 @register(Blockwise)
@@ -51,9 +58,48 @@ def _item(batch: Variable, rank: int, scope: Scope) -> Variable:
     is_single = all(batch.type.broadcastable[:rank])
     name = describe(batch) if is_single else f"each item of {describe(batch)}"
     item = TensorType(batch.type.dtype, batch.type.shape[rank:])(name)
-    entries, span = scope.inference.entries(batch), known.span
-    if entries is not None:
-        entries = entries.reshape(entries.shape[rank:]) if is_single else None
+    entries, span = None, known.span
+    if span is not None and (single := _single(batch, rank, MAX_DEPTH)) is not None:
+        entries = scope.inference.entries(single)
+        entries = None if entries is None else entries.reshape(entries.shape[rank:])
     if span is not None and not is_single:
         span = Span(span.low, span.high)
     return scope.stand_in(item, shape=known.shape[rank:], entries=entries, span=span)
+
+
+def _single(batch: Variable, rank: int, depth: int) -> Variable | None:
+    """Return a batch of one that stands for all items, if they are made to be equal.
+
+    So are the shape vectors of a vectorised graph: broadcast, and then computed on.
+    """
+    if all(batch.type.broadcastable[:rank]):
+        return batch
+    node, op = batch.owner, batch.owner_op
+    data = 1
+    match op:
+        case Alloc():
+            value = pt.atleast_Nd(node.inputs[0], n=batch.type.ndim)
+            single = _single(value, rank, depth - 1) if depth else None
+            return (
+                None
+                if single is None
+                else op(single, *[1] * rank, *node.inputs[1 + rank :])
+            )
+        case Elemwise():
+            is_itemwise, data = True, len(node.inputs)
+        case Join():
+            is_itemwise, data = op.axis >= rank, len(node.inputs)
+        case DimShuffle():
+            is_itemwise = op.new_order[:rank] == tuple(range(rank))
+        case CAReduce():
+            is_itemwise = op.axis is not None and min(op.axis, default=rank) >= rank
+        case Subtensor():
+            is_itemwise = op.idx_list[:rank] == (slice(None),) * rank
+        case _:
+            return None
+    if not is_itemwise or not depth:
+        return None
+    singles = [_single(value, rank, depth - 1) for value in node.inputs[:data]]
+    if any(single is None for single in singles):
+        return None
+    return op.make_node(*singles, *node.inputs[data:]).outputs[batch.index]

@@ -90,6 +90,7 @@ FIXED_BY_SHAPES = [
     "rng.multivariate_normal(A.T, S)[1]",
     "rng.permutation(A)[1]",
     "pt.vectorize(lambda x: x[1:], signature='(n)->(m)')(T)",
+    "pt.vectorize(lambda x: x.reshape((x.shape[1], 2, -1)), signature='(m,n)->(a,b,c)')(T)",
     "scan(lambda row: row[1:] * 2, sequences=[A])",
     "scan(lambda row, total: total + row, sequences=[A], outputs_info=[v])",
     "packed(lambda a: pt.concatenate([a, a[1:]]), v)",
