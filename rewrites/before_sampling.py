@@ -10,7 +10,9 @@ from traceback import walk_stack
 from types import FrameType
 from typing import Any
 
-from pytensor.graph import FunctionGraph
+import numpy as np
+from pytensor.compile import SharedVariable
+from pytensor.graph import FunctionGraph, Variable, graph_inputs
 from pytensor.graph.rewriting.basic import GraphRewriter
 
 from shape_infer import check
@@ -49,9 +51,20 @@ class CheckModel(GraphRewriter):
         if _function_of(calls[-1]) != _PREDICTIVE:
             return check(model)
         given = [v for v in local["inputs"] if v in model.free_RVs]
+        if not _are_as_in_the_trace(given, local["constant_data"]):
+            return  # Only the trace knows their shapes, so the first draw must tell.
         drawn = [v for v in local["outputs"] if v not in given]
         if problems := ModelInspection(model, drawn=drawn, given=given).problems:
             raise error_of(problems)
+
+
+def _are_as_in_the_trace(given: list[Variable], unchanged: dict[Variable, Any]) -> bool:
+    """Say whether the data and dims behind some variables are as when they were drawn."""
+    return all(
+        v in unchanged and np.shape(unchanged[v]) == v.get_value(borrow=True).shape
+        for v in graph_inputs(given)
+        if isinstance(v, SharedVariable) and hasattr(v.type, "shape")
+    )
 
 
 def _function_of(frame: FrameType) -> tuple[str, str]:

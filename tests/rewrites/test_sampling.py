@@ -13,6 +13,10 @@ from rewrites.guard import Check
 
 QUICK = {"draws": 30, "tune": 30, "chains": 1, "quiet": True, "random_seed": 1}
 LABELS = np.arange(12) % 3
+TRACE = xarray.Dataset(
+    {"level": (("chain", "draw", "town"), np.zeros((1, 1, 3)))},
+    {"chain": [0], "draw": [0], "town": list("abc")},
+)
 
 
 def shops(labels=LABELS):
@@ -74,7 +78,6 @@ def test_both_ways_reach_nutpie_and_return_the_same(compiled):
     model.set_data("town_idx", LABELS[::-1])
 
 
-@pytest.mark.filterwarnings("ignore:The following trace variables")
 @pytest.mark.parametrize(
     "start",
     [
@@ -82,9 +85,7 @@ def test_both_ways_reach_nutpie_and_return_the_same(compiled):
         lambda model: pm.sample(model=model),
         lambda model: pm.sample(model=model, nuts_sampler="pymc"),
         lambda model: pm.sample_prior_predictive(model=model),
-        lambda model: pm.sample_posterior_predictive(
-            [{"level": np.zeros(3)}], model=model, return_inferencedata=False
-        ),
+        lambda model: pm.sample_posterior_predictive(TRACE, model=model),
         lambda model: nutpie.compile_pymc_model(model),
     ],
 )
@@ -118,6 +119,21 @@ def test_predictions_need_no_observations():
                 compile_kwargs={"mode": "FAST_COMPILE"},
             )
     assert draws["y"].shape[-1] == 2
+
+
+def test_predictions_from_a_trace_that_is_longer_than_the_new_coords():
+    model = shops()
+    model.set_dim("town", 2, list("ab"))
+    with rewrites.enabled():
+        draws = pm.sample_posterior_predictive(
+            TRACE,
+            model=model,
+            freeze_vars=["level"],
+            return_inferencedata=False,
+            progressbar=False,
+            compile_kwargs={"mode": "FAST_COMPILE"},
+        )
+    assert draws["sales"].shape[-1] == 12
 
 
 def test_the_copy_keeps_the_settings(received):
