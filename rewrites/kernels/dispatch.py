@@ -5,10 +5,10 @@ from hashlib import sha256
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, types
 from numba.core.types.containers import StarArgTuple, Tuple
 from numba.extending import intrinsic
-from pytensor.graph import Apply
+from pytensor.graph import Apply, Variable
 from pytensor.link.numba.dispatch.basic import (
     get_numba_type,
     register_funcify_and_cache_key,
@@ -20,7 +20,7 @@ from rewrites.kernels.lowering import lower_program
 from rewrites.kernels.op import Kernel
 from rewrites.kernels.regions import is_large
 
-# Copying an input in Fortran order costs less than compiling for it, up to this size.
+# Up to this size, an input that is not in C order is copied rather than compiled for.
 MAX_REORDERED = 2**14
 
 
@@ -38,7 +38,7 @@ def funcify_kernel(
 
 
 class _Call:
-    VERSION = 2  # Of the code that `emit` and `frame` write.
+    VERSION = 3  # Of the code that `emit` and `frame` write.
 
     def __init__(self, node: Apply):
         self.node = node
@@ -61,21 +61,15 @@ class _Call:
     def emit(
         self, context: Any, builder: ir.IRBuilder, signature: Any, args: list
     ) -> ir.Value:
-        given, wanted = signature.args[0], list(self.input_types)
+        given = signature.args[0]
+        wanted = list(map(_accepted, self.node.inputs, given, self.input_types))
+        layouts = [getattr(type_, "layout", "C") for type_ in wanted]
         source, symbol = self.source, self.symbol
-        if in_fortran_order := {
-            i
-            for i, var in enumerate(self.node.inputs)
-            if getattr(given[i], "layout", None) == "F"
-            and given[i].dtype == wanted[i].dtype
-            and is_large(var, MAX_REORDERED)
-        }:
+        if set(layouts) - {"C"}:
             # Layouts are not known in time to load a symbol for a cached caller.
-            program = lower_program(self.node.op.fgraph, in_fortran_order)
+            program = lower_program(self.node.op.fgraph, layouts)
             source = emit_kernel(program, machine.vector_lanes())
             symbol = machine.link(source, context, builder)
-            for i in in_fortran_order:
-                wanted[i] = given[i]
 
         words = frame.Frame(context, builder, wanted + self.output_types)
         words.put(self.constants.address(context, builder, source.constants))
@@ -93,3 +87,11 @@ class _Call:
         if len(outputs) == 1:
             return outputs[0]
         return context.make_tuple(builder, self.result_type, outputs)
+
+
+def _accepted(var: Variable, given: Any, usual: Any) -> Any:
+    """The type in which the kernel takes an input. A large one keeps its layout."""
+    is_readable = isinstance(given, types.Array) and given.aligned
+    if is_readable and is_large(var, MAX_REORDERED) and given.dtype == usual.dtype:
+        return given
+    return usual

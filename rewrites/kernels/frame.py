@@ -46,7 +46,7 @@ class Frame:
 
     def __init__(self, context: Any, builder: ir.IRBuilder, values: list[Any]):
         self.context, self.builder = context, builder
-        size = 1 + sum(1 + getattr(type_, "ndim", 0) for type_ in values)
+        size = 1 + sum(1 + 2 * getattr(type_, "ndim", 0) for type_ in values)
         self.pointer = cgutils.alloca_once(builder, WORD, size)
         self._words = (builder.gep(self.pointer, [WORD(i)]) for i in count())
         self._copies: list[tuple[types.Array, ir.Value]] = []
@@ -68,6 +68,9 @@ class Frame:
         array = context.make_array(given)(context, builder, value)
         for word in (array.data, *cgutils.unpack_tuple(builder, array.shape)):
             self.put(word)
+        if getattr(wanted, "layout", "C") == "A":
+            for stride in cgutils.unpack_tuple(builder, array.strides):
+                self.put(builder.sdiv(stride, array.itemsize))
 
     def _in_c_order(
         self, value: ir.Value, given: Any, dtype: Any

@@ -1,7 +1,7 @@
 """Emit a program as one function, `i32 kernel(ptr frame)`.
 
 The frame is an array of 64-bit words. The caller fills in the address of the
-constants, then each input's address and lengths. Inputs are contiguous. After them
+constants, then each input's address, lengths and, if free, strides. After them
 the kernel puts each output's numba meminfo and lengths. It returns 0, or else the
 number of the error to raise, counted from 1, with all its memory released.
 """
@@ -74,11 +74,11 @@ class _KernelEmitter:
 
     def emit(self) -> Source:
         fn, ev = self.fn, self.ev
-        for buffer in self.program.inputs:
+        for buffer, parameters in self.program.inputs.items():
             ev.memory[buffer] = Memory(
                 fn, fn.load(POINTER, next(self.words)), buffer.dtype
             )
-            ev.values.update((n, fn.load(I64, next(self.words))) for n in buffer.shape)
+            ev.values.update((n, fn.load(I64, next(self.words))) for n in parameters)
         self._run(self.program.steps)
         for buffer in self.program.outputs:
             fn.store(fn.load(POINTER, self._slot(buffer)), next(self.words))

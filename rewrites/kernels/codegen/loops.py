@@ -34,10 +34,12 @@ class LoopEmitter:
         length = static_size(self.loop.domain[-1:])
         if static_size(self.loop.domain) <= COLD_SIZE or length < self.lanes:
             return None
-        routines = sum(e.op == "routine" and e.step is None for e in walk(self.roots))
-        # A routine is one long chain of dependent instructions. It takes two vectors
-        # side by side to keep the processor busy.
-        doubles = 0 < routines <= MAX_INLINED // 2 and length > COLD_SIZE
+        vectors = [expr for expr in walk(self.roots) if expr.step is None]
+        routines = sum(expr.op == "routine" for expr in vectors)
+        # A routine, or a plain sum, is one chain of dependent instructions. It takes
+        # two vectors side by side to keep the processor busy.
+        is_chain = 0 < routines <= MAX_INLINED // 2 or len(vectors) <= 4
+        doubles = is_chain and length > COLD_SIZE
         return Body(self.lanes * (1 + doubles), inlines=routines <= MAX_INLINED)
 
     def emit(self, depth: int = 0) -> None:
@@ -91,10 +93,12 @@ class LoopEmitter:
             ev.values[self.indices[-1]] = start
             ev.evaluate(self.roots)
             scattered = []
+            # The next row could not read back a masked store until it has settled.
+            revisits = body.mask is not None and len(self.loop.domain) > 1
             for store in self.loop.stores:
                 if store in self.totals:
                     self._accumulate(store, self.totals[store][body.lanes])
-                elif store.address.step == 1:
+                elif store.address.step == 1 and not (revisits and store.combine):
                     self._write(store, ev.vector(store.value), body.mask)
                 else:
                     scattered.append(store)

@@ -39,9 +39,11 @@ class Loop(Statement):
 
 @dataclass
 class Program:
-    """Steps that fill the outputs. Each length of an input is a `length` expression."""
+    """Steps that fill the outputs."""
 
-    inputs: list[Buffer]
+    inputs: dict[
+        Buffer, Shape
+    ]  # Each with the lengths and strides that the call gives.
     outputs: list[Buffer]
     steps: list[Statement]
 

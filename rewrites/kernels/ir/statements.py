@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from rewrites.kernels.ir.expr import INDEX, Expr, Index, Shape, make, walk
 
@@ -86,21 +87,29 @@ class Require(Statement):
         return make("checked", value.dtype, value, detail=self)
 
 
+class Factor(NamedTuple):
+    """A matrix, or its transpose, whose rows are contiguous and `pitch` apart."""
+
+    buffer: Buffer
+    offset: Expr
+    pitch: Expr
+    transposed: bool
+
+
 @dataclass(eq=False)
 class MatrixProduct(Statement):
-    """result = left @ right by BLAS. Operands are contiguous, in C or Fortran order."""
+    """result = left @ right, by BLAS."""
 
     result: Buffer
-    factors: tuple[Buffer, Buffer]
-    offsets: tuple[Expr, Expr]
-    transposed: tuple[bool, bool]
+    factors: tuple[Factor, Factor]
     inner_length: Expr
 
     def expressions(self) -> list[Expr]:
-        return [*self.result.shape, self.inner_length, *self.offsets]
+        layouts = [expr for x in self.factors for expr in (x.offset, x.pitch)]
+        return [*self.result.shape, self.inner_length, *layouts]
 
     def operands(self) -> list[Buffer]:
-        return list(self.factors)
+        return [factor.buffer for factor in self.factors]
 
     def targets(self) -> list[Buffer]:
         return [self.result]

@@ -7,15 +7,15 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.math import Dot
 
 from rewrites.kernels.ir.domain import TINY, static_size
-from rewrites.kernels.ir.expr import Expr, Index, literal, multiply_add
-from rewrites.kernels.ir.statements import MatrixProduct
+from rewrites.kernels.ir.expr import ONE, Expr, Index, literal, multiply_add
+from rewrites.kernels.ir.statements import Factor, MatrixProduct
 from rewrites.kernels.ir.tensor import Computed, Formula, Strided, Tensor, scalar
 from rewrites.kernels.lowering.context import Context, UnsupportedError, lower
 from rewrites.kernels.lowering.elemwise import convert
 from rewrites.kernels.lowering.reductions import reduction
 
 # The most products that are written out for each position along the longest axis.
-SKINNY = 32
+SKINNY = 24
 
 
 @lower.register(Dot)
@@ -55,26 +55,26 @@ def _dot(op: Op, node: Apply, ctx: Context, *factors: Tensor) -> Tensor:
 
 
 def _by_blas(x: Tensor, y: Tensor, inner: Expr) -> Strided:
-    (a, a_transposed), (b, b_transposed) = _operand(x), _operand(y)
+    factors = _operand(x), _operand(y)
     # BLAS leaves the result untouched if the inner length is 0.
     result = scalar(literal(0, x.dtype)).broadcast((x.shape[0], y.shape[1])).copy()
-    product = MatrixProduct(
-        result.buffer,
-        (a.buffer, b.buffer),
-        (a.offset, b.offset),
-        (a_transposed, b_transposed),
-        inner,
-        after=list(result.buffer.writers),
-    )
+    fill = list(result.buffer.writers)
+    product = MatrixProduct(result.buffer, factors, inner, after=fill)
     result.buffer.writers.append(product)
     return result
 
 
-def _operand(x: Tensor) -> tuple[Strided, bool]:
-    """The matrix in contiguous memory, and whether that is in Fortran order."""
+def _operand(x: Tensor) -> Factor:
+    """The matrix where it lies if BLAS can read it there, else a copy."""
     stored = x.stored()
-    if stored.is_flat:
-        return stored, False
-    return (
-        (stored, True) if stored.transpose([1, 0]).is_flat else (stored.copy(), False)
-    )
+    for matrix, transposed in (
+        (stored, False),
+        (stored.transpose([1, 0]).stored(), True),
+    ):
+        (pitch, step), width = matrix.strides, matrix.shape[1]
+        if matrix.is_flat:
+            return Factor(matrix.buffer, matrix.offset, width, transposed)
+        is_wide_enough = pitch.op == "length" or (width <= pitch).value
+        if ONE not in matrix.shape and step is ONE and is_wide_enough:
+            return Factor(matrix.buffer, matrix.offset, pitch, transposed)
+    return _operand(stored.copy())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
@@ -29,20 +29,22 @@ MAX_DEPTH = 48
 
 
 def lower_program(
-    fgraph: AbstractFunctionGraph, in_fortran_order: Container[int] = ()
+    fgraph: AbstractFunctionGraph, layouts: Sequence[str] = ()
 ) -> Program:
-    """Inputs are in C order, but for those at the given positions."""
+    """Each input's layout is "C", "F" or "A" for any strides. The default is "C"."""
     buffers = _input_buffers(fgraph.inputs)
+    layouts = layouts or "C" * len(buffers)
     # A first pass finds the lengths that must agree, so that the second can give
     # loops over them one domain, and know as many of them as possible by value.
     survey, ctx = Context(), Context()
     lower_graph(fgraph, survey, [Strided.of(buffer) for buffer in buffers])
-    inputs = []
-    for i, buffer in enumerate(buffers):
+    inputs, parameters = [], {}
+    for i, (buffer, layout) in enumerate(zip(buffers, layouts, strict=True)):
         shape = tuple(ctx.same(n, survey.representative(n)) for n in buffer.shape)
-        fortran_strides = c_strides(shape[::-1])[::-1]
-        strides = fortran_strides if i in in_fortran_order else c_strides(shape)
-        inputs.append(Strided(buffer, shape, strides))
+        free = tuple(make("stride", INDEX, detail=(i, a)) for a in range(len(shape)))
+        strides = {"C": c_strides(shape), "F": c_strides(shape[::-1])[::-1], "A": free}
+        inputs.append(Strided(buffer, shape, strides[layout]))
+        parameters[buffer] = buffer.shape + free * (layout == "A")
 
     outputs: dict[Buffer, None] = {}
     for tensor in lower_graph(fgraph, ctx, inputs):
@@ -52,7 +54,7 @@ def lower_program(
             stored = tensor.copy()
         outputs[stored.buffer] = None
     result = Need(list(outputs), [n for buffer in outputs for n in buffer.shape])
-    return Program(buffers, list(outputs), schedule([*ctx.checks, result]))
+    return Program(parameters, list(outputs), schedule([*ctx.checks, result]))
 
 
 def can_lower(node: Apply) -> bool:

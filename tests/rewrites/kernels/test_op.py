@@ -148,9 +148,11 @@ def test_an_invalid_call_raises_and_leaks_nothing(
     )
 
 
-def test_a_large_input_in_fortran_order_is_read_in_place(compare, monkeypatch):
+def test_a_large_input_of_any_layout_is_read_in_place(compare, monkeypatch):
     monkeypatch.setattr(frame.Frame, "_in_c_order", None)
     matrix, weights = pt.dmatrix("matrix"), pt.tensor("weights", shape=(3, 1))
     outputs = [matrix @ weights, matrix.T @ matrix, matrix.ravel(), matrix * 2, matrix]
+    outputs += [matrix[:, 1:].T @ matrix[:, :2], matrix[1:] @ matrix[0]]
     value = np.random.default_rng(0).normal(size=(3, 70)).T
-    compare([matrix, weights], outputs, [value, DATA[:, None]])
+    layouts = value, value[::-2], value.copy()
+    compare([matrix, weights], outputs, *([x, DATA[:, None]] for x in layouts))
