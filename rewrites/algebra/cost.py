@@ -12,6 +12,7 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc, ScalarFromTensor
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.special import (
@@ -64,6 +65,8 @@ def _cost(node: Apply, unknown_size: int) -> float:
     if isinstance(op, Dot):
         columns = out.type.shape[1] or 1
         return CALL + CHEAP * (size(node.inputs[0]) * columns + size(out))
+    if isinstance(op, Blockwise):
+        return CALL + 2 * DIVISION * max(map(size, [out, *node.inputs]))
     if isinstance(op, CAReduce):
         return CALL + CHEAP * size(node.inputs[0])
     if isinstance(op, Softmax | LogSoftmax | LogSumExp | LogAddExp | XLogY | XLog1PY):

@@ -7,11 +7,18 @@ from pytensor.graph.basic import Variable
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc, Join
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.math import Dot
+from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.special import LogSoftmax
 from pytensor.tensor.subtensor import Subtensor
 
-from rewrites.algebra.match import constant, data_of, number_of, total
+from rewrites.algebra.match import (
+    constant,
+    data_of,
+    gathered,
+    made_by,
+    number_of,
+    total,
+)
 from shape_infer.ranges.order import fixed_slice
 
 MAX_DEPTH = 40  # Bounds the recursion.
@@ -80,6 +87,8 @@ class Entries:
             return inputs[0]
         if isinstance(op, DimShuffle) and op.input_ndim == 0:
             return inputs[0][None]
+        if (pair := gathered(x)) and pair[1].type.ndim == 1 and isinstance(column, int):
+            return pair[0][:, column][pair[1]]
         if isinstance(op, Alloc):
             return self(pt.atleast_2d(inputs[0]), column, depth)
         if isinstance(op, Join) and op.axis == 1:
@@ -121,3 +130,14 @@ class Entries:
 
 def is_narrow(x: Variable) -> bool:
     return x.type.ndim == 2 and 2 <= (x.type.shape[1] or 0) <= MAX_WIDTH
+
+
+def summed_columns(x: Variable) -> list[Variable]:
+    """Return the columns, if ``x`` is the sum of a few that need no matrix."""
+    if not (
+        made_by(x, Sum) and x.owner.op.axis == (1,) and is_narrow(x.owner.inputs[0])
+    ):
+        return []
+    [matrix], entries = x.owner.inputs, Entries()
+    columns = [entries(matrix, j) for j in range(matrix.type.shape[1])]
+    return [] if entries.needs_matrix or matrix.type.dtype != x.type.dtype else columns

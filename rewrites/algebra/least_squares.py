@@ -8,6 +8,7 @@ whose residuals are taken in extended precision, so a large mean costs no accura
 from dataclasses import dataclass, fields
 
 import numpy as np
+import scipy.linalg
 
 from rewrites.algebra.groups import Groups
 
@@ -81,7 +82,7 @@ def compress(
     for j, column in enumerate(X.T):
         coupling[..., j], outside[:, j] = basis.project(root * column)
         lengths[j] = np.linalg.norm(root * column) or 1
-    Q, common = np.linalg.qr(outside)
+    Q, common = scipy.linalg.qr(outside, overwrite_a=True, mode="economic")
 
     inside, rest = basis.project(root * offset.astype(float))
     left, strengths, right = np.linalg.svd(common / lengths)

@@ -3,7 +3,7 @@
 A *place* is a variable together with the axis along which its rows run.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from pytensor.gradient import DisconnectedGrad
 from pytensor.graph.basic import Constant, Variable
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc, Join
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.special import (
@@ -60,6 +61,9 @@ def _input_axes(x: Variable, axis: int) -> list[int | None] | None:
         return [
             _unless_broadcast(v, axis - k) for v, k in zip(inputs, missing, strict=True)
         ]
+    if isinstance(op, Blockwise):
+        is_batch = axis < op.batch_ndim(x.owner) and not op.core_op.destroy_map
+        return [_unless_broadcast(v, axis) for v in inputs] if is_batch else None
     if isinstance(op, DimShuffle):
         return [op.new_order[axis]]
     if isinstance(op, CheckAndRaise | DisconnectedGrad):
@@ -89,7 +93,7 @@ def _input_axes(x: Variable, axis: int) -> list[int | None] | None:
     return None
 
 
-def _walk(
+def walk(
     root: Place, done: Container[Place]
 ) -> Iterator[tuple[Place, list[int | None] | None]]:
     """Yield the places behind ``root``, inputs first, each with its `_input_axes`."""
@@ -126,7 +130,7 @@ def sources(*roots: Variable) -> Sources:
     for root in roots:
         if root.type.shape[0] == 1:
             continue
-        for (x, axis), axes in _walk((root, 0), done):
+        for (x, axis), axes in walk((root, 0), done):
             done.add((x, axis))
             if isinstance(x, Constant):
                 columns.append((x, axis))
@@ -140,17 +144,22 @@ def sources(*roots: Variable) -> Sources:
 
 
 class Selection:
-    """Rebuilds graphs to compute the given rows only. Shared parts stay shared."""
+    """Rebuilds graphs to compute the given rows only. Shared parts stay shared.
 
-    def __init__(self, rows: np.ndarray) -> None:
+    What is ``given`` for a place stands in for its rows.
+    """
+
+    def __init__(
+        self, rows: np.ndarray, given: Mapping[Place, Variable] | None = None
+    ) -> None:
         self.rows = rows
-        self._built: dict[Place, Variable] = {}
+        self._built = dict(given or {})
 
     def __call__(self, x: Variable) -> Variable:
         """Return ``x[rows]``, or ``x`` itself if its first axis broadcasts."""
         if x.type.shape[0] == 1:
             return x
-        for place, axes in _walk((x, 0), self._built):
+        for place, axes in walk((x, 0), self._built):
             self._built[place] = self._select(*place, axes)
         return self._built[x, 0]
 

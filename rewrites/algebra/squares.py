@@ -1,6 +1,5 @@
 """Sums of squared residuals from sufficient statistics."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from rewrites.algebra.groups import Groups, equal_rows
+from rewrites.algebra.layouts import Layout, best_layout
 from rewrites.algebra.least_squares import Compressed, compress
 from rewrites.algebra.match import (
     constant,
@@ -19,11 +18,8 @@ from rewrites.algebra.match import (
     squared,
     total,
 )
-from rewrites.algebra.rows import Selection, sources
-from rewrites.algebra.terms import Term, design_of, expand, merged, weighted
-
-MAX_LOCAL = 6  # Coefficients that vary by group. The graph grows with its square.
-MAX_COMMON = 600  # Columns of the design. The work at compile time is rows * this ** 2.
+from rewrites.algebra.rows import Selection
+from rewrites.algebra.terms import Term, design_of, expand, merged
 
 Factors = list[tuple[Variable, int]]
 
@@ -44,24 +40,6 @@ class _Square:
         return [x for x, _ in self.outer + self.inner if x.type.shape != (1,)]
 
 
-@dataclass(frozen=True)
-class _Layout:
-    """A split of the mean into coefficients of a group and coefficients of all."""
-
-    local: list[tuple[np.ndarray, Variable]]  # A column, and a vector over the rows.
-    common: list[tuple[np.ndarray, Variable]]  # Columns, and as many coefficients.
-    groups: Groups
-
-    @property
-    def width(self) -> int:
-        return sum(columns.shape[1] for columns, _ in self.common)
-
-    def work(self, terms: int) -> float:
-        """Count multiplications, with a few for each term of the mean."""
-        q, k = len(self.local), self.width
-        return len(self.groups) * (q * (q + k + 1) + 4 * terms) + k * k
-
-
 def sum_of_squares(term: Term) -> Variable | None:
     """Return the sum of ``term`` over its rows, with shape (1,), if that is less work."""
     sign = np.sign(term.weight[term.support])
@@ -69,16 +47,12 @@ def sum_of_squares(term: Term) -> Variable | None:
         return None
     if (square := _match(term.atom, term)) is None:
         return None
-    layout = min(_layouts(square), key=lambda x: x.work(len(square.mean)), default=None)
-    if layout is None:
-        return None
     rows = square.rows
+    if (layout := best_layout(square.mean, square.varying_scales, rows)) is None:
+        return None
     statistics = compress(
         square.offset[rows],
-        np.column_stack(
-            [np.empty((len(rows), 0)), *(z[rows] for z, _ in layout.local)]
-        ),
-        np.hstack([np.empty((len(rows), 0)), *(X[rows] for X, _ in layout.common)]),
+        *layout.matrices(rows),
         np.abs(square.weight[rows]),
         layout.groups,
     )
@@ -127,34 +101,7 @@ def _may_be_residual(x: Variable) -> bool:
     return x.type.shape != (1,) and bool(operands(x, (ps.Add, ps.Sub)) or design_of(x))
 
 
-def _layouts(square: _Square) -> Iterator[_Layout]:
-    """Yield the layouts that leave at most half of the rows."""
-    one, scales = constant(np.ones(1)), square.varying_scales
-    local, common, values = [], [], []
-    for term in square.mean:
-        value = term.scaling(one if term.atom is None else term.atom)
-        values.append(weighted(term.weight, value))
-        if scales:  # Groups that are scaled apart cannot pool their rows.
-            local.append((term.weight, value))
-        elif term.atom is None:
-            common.append((term.weight[:, None], value))
-        elif design := design_of(term.atom):
-            common.append((term.weight[:, None] * design[0], term.scaling(design[1])))
-        else:
-            local.append((term.weight, value))
-    splits = [(local, common)]
-    if values and len(local) + len(common) > 1:
-        splits.append(([(np.ones(len(square.weight)), total(values))], []))
-    for local, common in splits:
-        traced = sources(*(value for _, value in local), *scales)
-        if traced.only_data and len(local) <= MAX_LOCAL:
-            layout = _Layout(local, common, equal_rows(traced.columns, square.rows))
-            left = len(layout.groups) * max(len(local), 1) + layout.width
-            if layout.width <= MAX_COMMON and 2 * left <= len(square.rows):
-                yield layout
-
-
-def _build(square: _Square, layout: _Layout, s: Compressed) -> Variable:
+def _build(square: _Square, layout: Layout, s: Compressed) -> Variable:
     select = Selection(layout.groups.first)
     inner = [(select(x), power) for x, power in square.inner]
     outer = [(select(x), power) for x, power in square.outer]
@@ -175,7 +122,7 @@ def _build(square: _Square, layout: _Layout, s: Compressed) -> Variable:
         return summed(*map(total, local), constant(s.remainder))
     sums = [summed(constant(np.linalg.norm(s.remainder, keepdims=True)))]
     if layout.common:
-        b = [pt.specify_shape(b, X.shape[1]) for X, b in layout.common]
+        b = [pt.specify_shape(b, X.shape[1]) for _, X, b in layout.common]
         db = pt.concatenate(b) - constant(s.b0)
         for parts, coupling in zip(local, s.coupling, strict=True):
             parts.append(_times(coupling, db))

@@ -12,6 +12,7 @@ from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot
 
+from rewrites.algebra.entries import summed_columns
 from rewrites.algebra.match import (
     FLOATS,
     constant,
@@ -145,6 +146,8 @@ def _linear_parts(term: Term, x: Variable, for_sum: bool) -> list[Term] | None:
         if not operands(x, ps.Add):
             parts[-1] = replace(parts[-1], weight=-term.weight)
         return parts
+    if not for_sum and (columns := summed_columns(x)):
+        return [replace(term, atom=column) for column in columns]
     return _product_parts(term, x)
 
 

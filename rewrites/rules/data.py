@@ -3,15 +3,16 @@
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
-from pytensor.tensor.elemwise import CAReduce, Elemwise
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import All, Any, Dot, Sum
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from rewrites.algebra.cost import LEAST_SAVING, SPECIAL, cost_per_entry, saving
 from rewrites.algebra.folding import evaluate
 from rewrites.algebra.groups import Groups, equal_rows
-from rewrites.algebra.match import FLOATS, number_of, static_size
+from rewrites.algebra.match import FLOATS, constant, made_by, number_of, static_size
 from rewrites.algebra.missing import fails_only_on_nan, tested_for_nan
+from rewrites.algebra.moments import is_quadratic, matching_rows
 from rewrites.algebra.rows import Selection, sources
 from rewrites.algebra.summation import candidate_sums
 from rewrites.algebra.terms import expand, weighted
@@ -55,6 +56,34 @@ def sum_distinct_rows(node: Apply, facts: Evidence) -> Variable | None:
         return None
     terms = weighted(groups.sum(np.ones(n)), Selection(groups.first)(x))
     return _cheapest([terms.sum(node.op.axis)], node, n, facts)
+
+
+@rule(Sum, stages=[Stage.STABLE])
+def sum_from_moments(node: Apply, facts: Evidence) -> Variable | None:
+    """Sum a quadratic in the data over a few rows with the same mean and covariance."""
+    [x] = node.inputs
+    if (n := _rows_summed(node, facts)) is None or not is_quadratic(x):
+        return None
+    if (found := matching_rows(sources(x).columns, n)) is None:
+        return None
+    count, given = found
+    few = Selection(np.arange(count), given)(x).sum(node.op.axis)
+    return _cheapest([constant(n / count) * few], node, n, facts)
+
+
+@rule(Dot, stages=[Stage.STABLE])
+def dot_with_itself(node: Apply, facts: Evidence) -> Variable | None:
+    """dot(r, r) -> sum(r ** 2), for a vector of floats that depends on data."""
+    row, column = node.inputs
+    if (
+        not all(made_by(x, DimShuffle) for x in node.inputs)
+        or static_size(node.out) != 1
+    ):
+        return None
+    [r] = row.owner.inputs
+    if r.type.ndim != 1 or column.owner.inputs != [r] or r.type.dtype not in FLOATS:
+        return None
+    return pt.sqr(r).sum()[None, None] if sources(r).columns else None
 
 
 @rule(Sum, stages=[Stage.STABLE])

@@ -31,6 +31,12 @@ SQUARES = {
     "columns": lambda: (Y - b[0] - b[1] * X[:, 0] - b[2] * OTHER.astype("int8")) ** 2,
     "varying slopes": lambda: (Y - a[GROUP] - c[GROUP] * WEIGHT - X @ b) ** 2,
     "crossed groups": lambda: (Y - a[GROUP] - c[OTHER]) ** 2,
+    "crossed, with a design": lambda: (Y - a[GROUP] - c[OTHER] * WEIGHT - X @ b) ** 2,
+    "row of coefficients": lambda: (Y - (pt.outer(a, b)[GROUP] * X).sum(1)) ** 2,
+    "dot product": lambda: pt.dot(r := Y - X @ b, r),
+    "several responses": lambda: ((X - b - X[:, :2] @ pt.outer(a[:2], b)) / b) ** 2,
+    "correlated": lambda: pt.linalg.solve(pt.diag(pt.exp(b)) + s, X - b, b_ndim=1) ** 2,
+    "product of residuals": lambda: (Y - s) * (OTHER - X @ b),
     "not linear": lambda: (Y - a[GROUP] * pt.tanh(s * OTHER)) ** 2,
     "known errors": lambda: ((Y - a[GROUP]) / WEIGHT) ** 2,
     "weights": lambda: -WEIGHT * (Y - X @ b) ** 2,
@@ -91,6 +97,13 @@ def test_an_empty_group_may_hold_nan():
 @pytest.mark.parametrize("odd", [np.nan, np.inf, 1e200])
 def test_data_that_has_no_finite_square(odd):
     compared(((np.append(Y[1:], odd) - a[GROUP]) ** 2).sum(), POINT, gradient=False)
+
+
+@pytest.mark.parametrize(
+    "terms", [(X - b) ** 3, (1e8 + X - b) ** 2, (X - b) ** 2 / WEIGHT[:, None]]
+)
+def test_moments_stand_in_only_for_a_well_scaled_quadratic(terms):
+    assert largest(compared(terms.sum(), POINT)) >= N
 
 
 def test_weights_of_both_signs():
