@@ -9,6 +9,7 @@ from pytensor.tensor.basic import ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, IncSubtensor
 
+from rewrites.broadcasting.ops import Stretch
 from rewrites.kernels.lowering import can_lower
 
 # numba takes at most 1,000 arguments, and LLVM's time grows faster than a function.
@@ -19,7 +20,7 @@ SMALL = 1024  # Entries that are cheap to copy or to pass from kernel to kernel.
 def find_regions(fgraph: FunctionGraph) -> Iterator[list[Apply]]:
     """Yield lists of nodes in an order in which each can be replaced by one node."""
     nodes = fgraph.toposort()
-    fusible = _fusible(nodes)
+    fusible = _fusible(fgraph, nodes)
     regions = defaultdict(list)
     for node, stage in _stages(nodes, fusible).items():
         if node in fusible:
@@ -47,7 +48,7 @@ def _updates_large_tensor(node: Apply) -> bool:
     return is_large(node.inputs[0]) and not isinstance(node.inputs[0], Constant)
 
 
-def _fusible(nodes: list[Apply]) -> set[Apply]:
+def _fusible(fgraph: FunctionGraph, nodes: list[Apply]) -> set[Apply]:
     fusible: set[Apply] = set()
     in_place: set[Apply | None] = {None}
     for node in nodes:
@@ -55,6 +56,12 @@ def _fusible(nodes: list[Apply]) -> set[Apply]:
             in_place.add(node)  # PyTensor may spare the copy that a kernel must make.
         elif len(node.inputs) <= MAX_INPUTS and can_lower(node):
             fusible.add(node)
+    for node in reversed(nodes):
+        # Outside of a kernel this is a view, which a kernel would have to write out.
+        if isinstance(node.op, Stretch) and not all(
+            user in fusible for user, _ in fgraph.clients[node.outputs[0]]
+        ):
+            fusible.discard(node)
     return fusible
 
 

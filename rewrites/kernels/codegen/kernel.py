@@ -37,6 +37,7 @@ from rewrites.kernels.ir.statements import (
     Require,
     Statement,
 )
+from rewrites.kernels.ir.versions import versions
 
 ENTRY = "kernel"
 ALIGNMENT = 64
@@ -120,6 +121,10 @@ class _KernelEmitter:
     def _step(self, step: Statement) -> None:
         ev = self.ev
         match step:
+            case Loop() if copies := versions(step):
+                for condition, loop in copies:
+                    with self.fn.when(ev.scalar(condition)), ev.scope():
+                        LoopEmitter(ev, loop).emit()
             case Loop():
                 LoopEmitter(ev, step).emit()
             case Require():

@@ -258,6 +258,17 @@ def select(condition: Expr, if_true: Operand, if_false: Operand) -> Expr:
     return make("select", a.dtype, condition, a, b)
 
 
+def stretched(position: Expr, is_full: Expr) -> Expr:
+    """Where to read an axis that either is as long as the loop or has length 1."""
+    if is_stretched(position):
+        is_full, position = is_full & position.args[0], position.args[1]
+    return select(is_full, position, ZERO)
+
+
+def is_stretched(x: Expr) -> bool:
+    return x.op == "select" and not x.args[0].level and x.args[2] is ZERO
+
+
 def multiply_add(a: Expr, b: Operand, c: Operand) -> Expr:
     """a * b + c, rounded once where the processor can."""
     if not a.is_float:

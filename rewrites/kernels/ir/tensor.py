@@ -19,6 +19,7 @@ from rewrites.kernels.ir.expr import (
     Index,
     Shape,
     cast,
+    is_stretched,
     literal,
     product,
     select,
@@ -315,6 +316,8 @@ def _visits_once(index: Index, shape: Shape) -> bool:
     unrolled = unrolled_axes(shape)
     depths, domain = [], ()
     for axis, (position, length) in enumerate(zip(index, shape, strict=True)):
+        if is_stretched(position) and len(long_axes(shape)) == 1:
+            position = position.args[1]  # Or else it is computed once, before the loop.
         if position.op == "index":
             depth, domain = position.detail
             depths.append(depth)

@@ -1,6 +1,7 @@
 """From PyTensor's ops to lazy tensors, one module for each family of ops."""
 
 from rewrites.kernels.lowering import (  # noqa: F401
+    broadcasting,
     dot,
     elemwise,
     indexing,
