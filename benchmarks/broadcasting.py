@@ -71,9 +71,7 @@ def measure(name: str, options: argparse.Namespace) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(CASES))
-    parser.add_argument(
-        "--linker", default="numba", choices=["numba", "cvm", "py", "jax"]
-    )
+    parser.add_argument("--linker", default="numba", choices=["numba", "cvm", "jax"])
     parser.add_argument(
         "--stock", action="store_true", help="without rewrites.enable()"
     )

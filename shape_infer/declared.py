@@ -1,11 +1,11 @@
 """Inputs whose shapes the user declares in named sizes."""
 
 from collections.abc import Sequence
-from numbers import Integral
 
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
+from shape_infer.broadcasting import as_shape
 from shape_infer.sizes import Dim, Size, SizeLike, symbols_of
 
 
@@ -18,9 +18,14 @@ def tensor(
 
     A name stands for ``Dim(name)``. The guard enforces the shape at each call.
     """
-    if isinstance(shape, str | Size | Integral):
-        raise TypeError(f"the shape of {name} must be a sequence, such as ({shape},)")
-    sizes = tuple(_size(name, length) for length in shape)
+    sizes = as_shape(shape, f"the shape of {name}")
+    for size in sizes:
+        if isinstance(size, Size) and not all(
+            isinstance(symbol, Dim) for symbol in symbols_of(size)
+        ):
+            raise TypeError(
+                f"the shape of {name} holds {size}, which is no expression of Dims"
+            )
     static = tuple(length if isinstance(length, int) else None for length in sizes)
     variable = pt.tensor(name, shape=static, dtype=dtype)
     variable.tag.declared_shape = tuple(
@@ -35,21 +40,3 @@ def declared_shape(variable: Variable) -> tuple[Size | None, ...]:
     # PyTensor copies tags to other variables, such as a scan's slices of a sequence.
     is_own = variable.owner is None and len(shape) == getattr(variable.type, "ndim", 0)
     return shape if is_own else ()
-
-
-def _size(name: str | None, length: object) -> SizeLike | None:
-    if isinstance(length, str):
-        return Dim(length)
-    if length is None or (
-        isinstance(length, Size)
-        and all(isinstance(symbol, Dim) for symbol in symbols_of(length))
-    ):
-        return length
-    if isinstance(length, bool) or not isinstance(length, Integral):
-        raise TypeError(
-            f"the shape of {name} holds {length!r}: expected an int, a name, None, "
-            "or an expression of Dims"
-        )
-    if int(length) < 0:
-        raise ValueError(f"the shape of {name} holds the negative length {length}")
-    return int(length)

@@ -11,7 +11,9 @@ from pytensor.graph.traversal import apply_ancestors, graph_inputs
 
 from shape_infer.decide import Survey
 from shape_infer.inference import Inference
+from shape_infer.labels import names_of_lengths
 from shape_infer.scope import Shape
+from shape_infer.sizes import substitute
 from shape_infer.xtensor import has_labelled_ops, lower_labelled_ops
 
 
@@ -46,8 +48,11 @@ def survey_of(outputs: Sequence[Variable]) -> tuple[Survey, Sequence[Variable]]:
     return Survey(inputs, outputs, Inference()), outputs
 
 
-def shape_of(variable: Any) -> Shape:
+def shape_of(variable: Any, model: Any = None) -> Shape:
     """Return a variable's shape on any valid call: ints where known, else sizes.
+
+    Lengths that xtensor or PyMC has named are `Dim`s. Those of a model's data are named
+    by `model`, or else by the model of the enclosing ``with`` block.
 
     Raises `ShapeError` if no call is valid.
     """
@@ -59,5 +64,5 @@ def shape_of(variable: Any) -> Shape:
     for decision in survey.refuted:
         raise survey.error(decision)
     shape = list(map(survey.assumptions.simplify, survey.inference.shape(variable)))
-    unsolved = {axis.length: size for axis, size in survey.dims.unsolved}
-    return tuple(unsolved.get(length, length) for length in shape)
+    names = names_of_lengths(survey, model)
+    return tuple(substitute(length, names) for length in shape)

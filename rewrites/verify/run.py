@@ -32,7 +32,7 @@ class VerificationError(AssertionError):
 class Report:
     """How much was compared. No difference was found."""
 
-    #: The graphs on which the rewrite fired.
+    #: The graphs on which the rewrite fired, and which had a valid call.
     graphs: int = 0
     #: The calls that returned, and those that raised, both before and after.
     valid_calls: int = 0
@@ -75,7 +75,7 @@ def verify(
     # A rule may need the form that other rewrites give to a graph as it was written.
     is_registered = bool(examples) and rewrite in database.rules.values()
 
-    report = Report()
+    report, is_given = Report(), rewrite is None or bool(examples)
     for example in chosen:
         trials: list[Trial | None] = []
         with _blaming(name, example):
@@ -84,21 +84,24 @@ def verify(
             if rewrite is None or (is_registered and True in settings):
                 trials.append(example.in_pipeline(rewrite and name, linker))
         if any(trials):
+            valid_before = report.valid_calls
             judge = _Judge(name, example, list(filter(None, trials)), report)
             found = Calls(example.inputs, example.outputs).find(
                 judge.fails, calls, seed
             )
             if found is not None:
                 raise judge.error(found)
-            report.graphs += 1
+            if report.valid_calls > valid_before:
+                report.graphs += 1
+            elif is_given:
+                raise VerificationError(
+                    f"no value was compared for {name}: every call raised\n"
+                    + _text(example)
+                )
     if not report.graphs:
         raise VerificationError(
             f"{name} never fired: pass a graph that it matches, as in "
             "verify(rule, example)"
-        )
-    if not report.valid_calls:
-        raise VerificationError(
-            f"no value was compared for {name}: all {report.invalid_calls} calls raised"
         )
     return report
 

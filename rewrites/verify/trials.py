@@ -23,6 +23,7 @@ from rewrites.guard.passes import SealGuard
 from rewrites.guard.placement import place_guard
 from rewrites.pipeline import enabled
 from rewrites.rule import Rule
+from rewrites.verify.reference import as_meant
 from shape_infer import ShapeError
 
 type Rewrite = NodeRewriter | GraphRewriter
@@ -65,7 +66,7 @@ class Example:
             x for x in graph_inputs(self.outputs) if not isinstance(x, Constant)
         ]
         #: Shared tensors are drawn anew too, since their values are no facts.
-        self.inputs = list(filter(_has_numbers, self._roots))
+        self.inputs = sorted(filter(_has_numbers, self._roots), key=str)
         for x in self._roots:
             if not (_has_numbers(x) or isinstance(x, SharedVariable)):
                 raise TypeError(f"verify cannot draw values for {x}, of type {x.type}")
@@ -104,8 +105,8 @@ class Example:
         """Return the trial of a rewrite with no other, if it fires."""
         if (outputs := self.rewritten(rewrite, guarded)) is None:
             return None
-        before = self._compile(self._copy(guarded).outputs, _as_it_is("py"))
-        after = self._compile(outputs, _as_it_is(linker))
+        before = self._as_it_is(self._copy(guarded).outputs, "py")
+        after = self._as_it_is(outputs, linker)
         return Trial(f"{'with' if guarded else 'without'} a guard", before, after, True)
 
     def in_pipeline(self, rule: str | None, linker: str) -> Trial | None:
@@ -118,7 +119,7 @@ class Example:
                 after = partial(_raise, error)
         if rule and not any(e.rule == rule and e.unproved is None for e in events):
             return None
-        before = self._compile(self.outputs, _as_it_is("py"))
+        before = self._as_it_is(self.outputs, "py")
         return Trial("with the guard and all rewrites", before, after, False)
 
     def _copy(self, guarded: bool) -> FunctionGraph:
@@ -126,6 +127,10 @@ class Example:
         if guarded:
             place_guard(fgraph, on_every_output=True)
         return fgraph
+
+    def _as_it_is(self, outputs: Sequence[Variable], linker: str) -> Compiled:
+        mode = Mode(_lazy(linker), None).excluding("shapeproof")
+        return self._compile(as_meant(outputs) if linker == "py" else outputs, mode)
 
     def _compile(self, outputs: Sequence[Variable], mode: Mode) -> Compiled:
         # Each function gets its own copy of a random generator, so all draw alike.
@@ -147,10 +152,6 @@ class Example:
 def _lazy(linker: str) -> Any:
     """PyTensor's own "py" computes both branches of an `ifelse`."""
     return VMLinker(use_cloop=False, c_thunks=False) if linker == "py" else linker
-
-
-def _as_it_is(linker: str) -> Mode:
-    return Mode(_lazy(linker), None).excluding("shapeproof")
 
 
 def _raise(error: Exception, *arguments: Any) -> None:

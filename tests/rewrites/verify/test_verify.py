@@ -188,3 +188,22 @@ def test_without_hypothesis_only_verify_fails_and_says_what_to_install():
         [sys.executable, "-c", code], capture_output=True, text=True
     )
     assert "pip install 'shapeproof[verify]'" in result.stderr
+
+
+def test_a_scatter_that_numpy_gets_wrong_is_no_false_alarm():
+    assert verify(x[np.array([[2, 1, 1], [0, 0, 0]])].inc(y), calls=20).valid_calls
+
+
+def test_branches_draws_and_other_linkers():
+    flag = pt.scalar("flag", dtype="bool")
+    assert verify(pytensor.ifelse(flag, x + y, x), calls=20).invalid_calls
+
+    rng = pytensor.shared(np.random.default_rng(0))
+    state = rng.get_value().bit_generator.state
+    _, draw = pt.random.normal(x, rng=rng, return_next_rng=True)
+    assert verify(draw * 1, calls=10).valid_calls
+    assert rng.get_value().bit_generator.state == state
+
+    assert verify(
+        "useless_slice", x[: x.size] + y, linker="numba", calls=10
+    ).valid_calls

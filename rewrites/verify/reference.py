@@ -1,0 +1,29 @@
+"""Where PyTensor's Python code is itself wrong, and so cannot serve to judge a rewrite."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pytensor.graph import Apply, FunctionGraph, Variable
+from pytensor.tensor.subtensor import AdvancedIncSubtensor
+
+from rewrites.inner_graphs import replace_op
+
+
+class _Scatter(AdvancedIncSubtensor):
+    """``np.add.at`` misreads a vector that it has to broadcast against a matrix."""
+
+    def perform(self, node: Apply, inputs: list[Any], outputs: Any) -> None:
+        x, y, *index = inputs
+        if x.ndim == len(index) == 1 and np.ndim(index[0]) > 1:
+            y = np.broadcast_to(y, index[0].shape).copy()
+        super().perform(node, [x, y, *index], outputs)
+
+
+def as_meant(outputs: Sequence[Variable]) -> list[Variable]:
+    """Return a copy of a graph that Python evaluates to what it means."""
+    fgraph = FunctionGraph(outputs=outputs, clone=True, copy_inputs=False)
+    for node in fgraph.toposort():
+        if type(node.op) is AdvancedIncSubtensor:
+            replace_op(fgraph, node, _Scatter(**node.op._props_dict()), "verify")
+    return fgraph.outputs
