@@ -54,6 +54,8 @@ EXAMPLES = {
     "logsumexp_by_columns": lambda: pt.logsumexp(a - (X[:, :1] - s) ** 2, 1),
     "fold_data": lambda: pt.sin(TIMES * pt.alloc(X[:, :1], N, 3)) @ b,
     "sum_from_statistics": lambda: (((X[:, 0] - a[GROUP]) ** 2).sum(), ((COUNT - X @ b) ** 2).sum()),
+    "sum_from_moments": lambda: (((X - b) / a) ** 2).sum(),
+    "dot_with_itself": lambda: pt.dot(r := COUNT - X @ b, r),
     "sum_distinct_rows": lambda: pt.tanh(COUNT[:, None] * b).sum(0),
     "split_rows_on_data": lambda: pt.tanh(pt.switch(FLAG, pt.erf(X @ b), pt.arctan(X @ a))).sum(),
     "check_distinct_rows": lambda: pt.all(pt.tanh(a[GROUP] * COUNT) < s),
