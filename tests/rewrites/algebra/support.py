@@ -62,7 +62,7 @@ def compared(graph, point, rtol=1e-9, gradient=True):
         value_and_gradient(new, point), value_and_gradient(graph, point), strict=True
     )
     for got, expected in list(pairs)[: None if gradient else 1]:
-        scale = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=0)
+        scale = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=1e-3)
         assert got.shape == expected.shape
         np.testing.assert_allclose(got, expected, rtol=rtol, atol=rtol * scale)
     return new

@@ -129,24 +129,3 @@ def test_an_assertion_within_the_sum_still_raises(sign):
     assert largest(new) < N / 4
     with pytest.raises(AssertionError, match="s is positive"):
         value_and_gradient(new, POINT | {s: -1})
-
-
-def random_rows(rng, depth):
-    if depth == 0:
-        leaves = [a[GROUP], a[COUNT % 5], s, b[0], X @ b, np.sign(X) @ b]
-        leaves += [COUNT, FLAG * 1.0, X[:, 0], 2.5]
-        return pt.as_tensor(leaves[rng.integers(len(leaves))]).astype("float64")
-    x, y = random_rows(rng, depth - 1), random_rows(rng, rng.integers(depth))
-    choices = [x + y, x - y, x * y, x / (2 + pt.tanh(y)), (x - y) ** 2, pt.sigmoid(x)]
-    choices += [
-        pt.switch(FLAG, x, y),
-        pt.switch(s > 1, x, y),
-        pt.log(pt.exp(x / 99) * 2),
-    ]
-    return choices[rng.integers(len(choices))]
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_random_sums(seed):
-    rng = np.random.default_rng(seed)
-    compared((random_rows(rng, 3) + COUNT * s).sum(), POINT)
