@@ -1,6 +1,14 @@
 """Corrections of what stock PyTensor gets wrong on valid input."""
 
-from rewrites.mends import allocs, indexing, linalg, reductions, reshapes, scan
+from rewrites.mends import (
+    allocs,
+    indexing,
+    linalg,
+    precision,
+    reductions,
+    reshapes,
+    scan,
+)
 from rewrites.mends.mended import mend_stock_rewrites
 
 __all__ = [
@@ -8,6 +16,7 @@ __all__ = [
     "indexing",
     "linalg",
     "mend_stock_rewrites",
+    "precision",
     "reductions",
     "reshapes",
     "scan",

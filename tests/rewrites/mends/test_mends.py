@@ -70,6 +70,7 @@ CASES = {
         [ramp(2, 2, 3)],
         np.diagonal(2 * ramp(2, 2, 3), 0, 0, 1),
     ),
+    "fused_reciprocal": (lambda x: 1 / x - x, [ramp(3)], 1 / ramp(3) - ramp(3)),
     "reshape_of_empty": (
         lambda x: x.reshape((x.shape[0], 5)),
         [ramp(0, 3)],
@@ -113,7 +114,7 @@ def test_the_value_is_right(name):
     build, arguments, expected = CASES[name]
     actual = call(compiled, build, arguments)
     assert actual.shape == np.shape(expected)
-    np.testing.assert_allclose(actual, expected, atol=1e-12)
+    np.testing.assert_allclose(actual, expected, rtol=1e-14, atol=1e-14)
 
 
 # `np.add.at` reads out of bounds on that one, so what stock gives is not defined.
