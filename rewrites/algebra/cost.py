@@ -4,6 +4,8 @@ The unit is about a nanosecond of compiled code. Only ratios matter.
 """
 
 from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
 from math import prod
 
 import pytensor.scalar as ps
@@ -85,7 +87,7 @@ def saving(
     check. A tensor of unknown size counts as ``rows`` entries.
     """
     added, reused = _added_nodes(fgraph, new)
-    removed = _removed_nodes(fgraph, old, reused)
+    removed = list(_removed_nodes(fgraph, old, reused))
     if not _conditions(removed) <= _conditions(added):
         return 0
     before = sum(_cost(node, rows) for node in removed)
@@ -113,14 +115,19 @@ def _added_nodes(
     return list(added), reused
 
 
+def own_nodes(fgraph: FunctionGraph, x: Variable, at_most: int) -> int:
+    """Count the nodes that only ``x`` needs."""
+    return sum(1 for _ in islice(_removed_nodes(fgraph, x, set()), at_most))
+
+
 def _removed_nodes(
     fgraph: FunctionGraph, old: Variable, reused: set[Apply]
-) -> list[Apply]:
-    removed, lost_uses = [old.owner], Counter[Apply]()
-    for node in removed:
+) -> Iterator[Apply]:
+    stack, lost_uses = [old.owner], Counter[Apply]()
+    while stack:
+        yield (node := stack.pop())
         for source in (x.owner for x in node.inputs if x.owner is not None):
             lost_uses[source] += 1
             uses = sum(len(fgraph.clients[out]) for out in source.outputs)
             if lost_uses[source] == uses and source not in reused:
-                removed.append(source)
-    return removed
+                stack.append(source)

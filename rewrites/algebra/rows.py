@@ -39,7 +39,7 @@ from rewrites.algebra.match import (
 
 Place = tuple[Variable, int]
 
-# A walk treats what lies past this many places as opaque, so a pass stays near-linear.
+# A walk treats what lies past this many places as opaque.
 MAX_PLACES = 2000
 
 
@@ -94,7 +94,7 @@ def _input_axes(x: Variable, axis: int) -> list[int | None] | None:
 
 
 def walk(
-    root: Place, done: Container[Place]
+    root: Place, done: Container[Place], limit: int = MAX_PLACES
 ) -> Iterator[tuple[Place, list[int | None] | None]]:
     """Yield the places behind ``root``, inputs first, each with its `_input_axes`."""
     seen: set[Place] = set()
@@ -105,13 +105,18 @@ def walk(
             yield place, axes
         elif place not in seen and place not in done:
             seen.add(place)
-            axes = _input_axes(*place) if len(seen) < MAX_PLACES else None
+            axes = _input_axes(*place) if len(seen) < limit else None
             if axes is None:
                 yield place, None
                 continue
             stack.append((place, axes))
             pairs = zip(place[0].owner.inputs, axes, strict=True)
             stack += [((v, k), None) for v, k in pairs if k is not None][::-1]
+
+
+def spans_fewer_than(x: Variable, limit: int) -> bool:
+    """Say whether fewer than ``limit`` places lie behind the rows of ``x``."""
+    return x.type.shape[0] == 1 or sum(1 for _ in walk((x, 0), (), limit)) < limit
 
 
 @dataclass(frozen=True)

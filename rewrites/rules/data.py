@@ -7,19 +7,26 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import All, Any, Dot, Sum
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
-from rewrites.algebra.cost import LEAST_SAVING, SPECIAL, cost_per_entry, saving
+from rewrites.algebra.cost import (
+    LEAST_SAVING,
+    SPECIAL,
+    cost_per_entry,
+    own_nodes,
+    saving,
+)
 from rewrites.algebra.folding import evaluate
 from rewrites.algebra.groups import Groups, equal_rows
 from rewrites.algebra.match import FLOATS, constant, made_by, number_of, static_size
 from rewrites.algebra.missing import fails_only_on_nan, tested_for_nan
 from rewrites.algebra.moments import is_quadratic, matching_rows
-from rewrites.algebra.rows import Selection, sources
+from rewrites.algebra.rows import MAX_PLACES, Selection, sources, spans_fewer_than
 from rewrites.algebra.summation import candidate_sums
 from rewrites.algebra.terms import expand, weighted
 from rewrites.evidence import Evidence
 from rewrites.rule import Stage, rule
 
 MIN_ROWS = 8
+REACH = 48  # Row-wise variables that a rule looks at beyond those it could remove.
 MAX_MASKS = 4  # Ways to split the rows that are tried at a time.
 
 
@@ -127,7 +134,7 @@ def tabulate_special_function(node: Apply, facts: Evidence) -> Variable | None:
     if node.nout > 1 or x.type.ndim == 0 or cost_per_entry(node) < SPECIAL:
         return None
     n = facts.shape(x)[0]
-    if not isinstance(n, int) or n < MIN_ROWS:
+    if not isinstance(n, int) or n < MIN_ROWS or not spans_fewer_than(x, REACH):
         return None
     if (groups := _repeated_rows(x, n, facts)) is None:
         return None
@@ -141,7 +148,11 @@ def _rows_reduced(node: Apply, facts: Evidence) -> int | None:
     if x.type.ndim == 0 or (axes is not None and 0 not in axes):
         return None
     n = facts.shape(x)[0]
-    return n if isinstance(n, int) and n >= MIN_ROWS else None
+    if not isinstance(n, int) or n < MIN_ROWS:
+        return None
+    # Many sums may share one long graph, which must not be walked again for each.
+    reach = REACH + 4 * own_nodes(facts.fgraph, node.out, MAX_PLACES // 4)
+    return n if spans_fewer_than(x, reach) else None
 
 
 def _rows_summed(node: Apply, facts: Evidence) -> int | None:

@@ -4,6 +4,7 @@ import pytest
 from pytensor.raise_op import Assert
 from pytensor.tensor.math import Dot
 
+from rewrites.algebra import rows
 from tests.rewrites.algebra.support import (
     compared,
     computed,
@@ -64,8 +65,8 @@ def test_rows_that_depend_on_their_neighbours_are_not_merged():
 
 
 def test_rows_that_are_needed_anyway_are_not_computed_again():
-    rows = pt.tanh(a[GROUP] * COUNT)
-    assert len(results_of(compared(rows * rows.sum(), POINT), pt.tanh)) == 1
+    x = pt.tanh(a[GROUP] * COUNT)
+    assert len(results_of(compared(x * x.sum(), POINT), pt.tanh)) == 1
 
 
 def test_zeros_of_either_sign_are_different_rows():
@@ -129,3 +130,19 @@ def test_an_assertion_within_the_sum_still_raises(sign):
     assert largest(new) < N / 4
     with pytest.raises(AssertionError, match="s is positive"):
         value_and_gradient(new, POINT | {s: -1})
+
+
+def test_a_graph_that_many_sums_share_is_not_walked_for_each(monkeypatch):
+    steps, input_axes = [], rows._input_axes
+    monkeypatch.setattr(
+        rows, "_input_axes", lambda *x: steps.append(1) or input_axes(*x)
+    )
+    counts = []
+    for length in (60, 120):
+        x, sums = X[:, 0] * s, []
+        for _ in range(length):
+            x = pt.tanh(x) * s + X[:, 1]
+            sums.append(x.sum())
+        rewritten(pt.add(*sums))
+        counts.append(len(steps) - sum(counts))
+    assert counts[1] < 2.5 * counts[0]
