@@ -49,7 +49,7 @@ class CheckModel(GraphRewriter):
             return
         local[_CHECKED] = True
         if _function_of(calls[-1]) != _PREDICTIVE:
-            return check(model)
+            return check(model, var_names=local.get("var_names"))
         given = [v for v in local["inputs"] if v in model.free_RVs]
         if not _are_as_in_the_trace(given, local["constant_data"]):
             return  # Only the trace knows their shapes, so the first draw must tell.

@@ -26,7 +26,7 @@ def sample(draws: int = 1000, *, model: Any = None, **kwargs: Any) -> Any:
         raise
 
     model = pm.modelcontext(model)
-    check(model)
+    check(model, var_names=kwargs.get("var_names"))
     if "initvals" in kwargs:
         kwargs["initvals"] = _by_name(kwargs["initvals"], model)
     if not _holds_variables(kwargs) and all(

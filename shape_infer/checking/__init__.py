@@ -1,6 +1,7 @@
 """Finding what is wrong with a graph or a model, without compiling anything."""
 
 import warnings
+from collections.abc import Collection
 from typing import Any
 
 from shape_infer.checking.models import ModelInspection, is_model
@@ -9,19 +10,22 @@ from shape_infer.errors import DimensionWarning
 from shape_infer.queries import outputs_of
 
 
-def check(subject: Any, /, *, observed: bool = True) -> None:
+def check(
+    subject: Any, /, *, observed: bool = True, var_names: Collection[str] | None = None
+) -> None:
     """Raise one `ShapeError` for all that is refuted, or false for the present data.
 
     `subject` is a variable, several, a `FunctionGraph`, a compiled function or a PyMC
     model. Pass ``observed=False`` for a model that is set up to predict, whose
-    observations need not fit its new data.
+    observations need not fit its new data. With `var_names`, as for `pymc.sample`, other
+    deterministics are not recorded, so they need not fit their dims.
 
     Two differently named dimensions of a model that meet give a `DimensionWarning`.
     """
     if not is_model(subject):
         problems = Inspection(outputs_of(subject)).problems
     else:
-        inspection = ModelInspection(subject, observed=observed)
+        inspection = ModelInspection(subject, observed=observed, var_names=var_names)
         problems = inspection.problems
         for text in inspection.doubts():
             warnings.warn(text, DimensionWarning, stacklevel=2)

@@ -3,7 +3,7 @@
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import zip_longest
 from typing import Any
@@ -39,6 +39,7 @@ class ModelInspection:
         model: Any,
         *,
         observed: bool = True,
+        var_names: Collection[str] | None = None,
         drawn: Sequence[Variable] | None = None,
         given: Sequence[Variable] = (),
     ) -> None:
@@ -53,6 +54,9 @@ class ModelInspection:
         if not observed:
             stale = {model.rvs_to_values[rv] for rv in model.observed_RVs}
             self._labelled = [v for v in self._labelled if v not in stale]
+        if var_names is not None:
+            unseen = {v for v in model.deterministics if v.name not in var_names}
+            self._labelled = [v for v in self._labelled if v not in unseen]
         #: Each free variable's value, and a graph that has its shape.
         self._values = {
             model.rvs_to_values[rv]: _transformed(rv, model.rvs_to_transforms[rv])

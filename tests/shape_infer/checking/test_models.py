@@ -218,3 +218,11 @@ def test_correct_models_pass(name):
     with pm.Model() as model:
         CORRECT[name]()
     assert check(model) is None
+
+
+def test_a_deterministic_that_is_not_recorded_need_not_fit_its_dims():
+    with pm.Model(coords={"level": range(4)}) as model:
+        pm.Deterministic("p", pm.Normal("cuts", shape=3).cumsum(), dims="level")
+    check(model, var_names=["cuts"])
+    with pytest.raises(ShapeError, match="axis 0 of p has length 3"):
+        check(model, var_names=["cuts", "p"])
