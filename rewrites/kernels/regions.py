@@ -12,8 +12,7 @@ from pytensor.tensor.subtensor import AdvancedIncSubtensor, IncSubtensor
 from rewrites.broadcasting.ops import Stretch
 from rewrites.kernels.lowering import can_lower
 
-# numba takes at most 1,000 arguments, and LLVM's time grows faster than a function.
-MAX_NODES = MAX_INPUTS = 800
+MAX_INPUTS = 800  # numba takes at most 1,000 arguments.
 SMALL = 1024  # Entries that are cheap to copy or to pass from kernel to kernel.
 
 
@@ -54,7 +53,7 @@ def _fusible(fgraph: FunctionGraph, nodes: list[Apply]) -> set[Apply]:
     for node in nodes:
         if _updates_large_tensor(node) and node.inputs[0].owner in in_place:
             in_place.add(node)  # PyTensor may spare the copy that a kernel must make.
-        elif len(node.inputs) <= MAX_INPUTS and can_lower(node):
+        elif can_lower(node):
             fusible.add(node)
     for node in reversed(nodes):
         # Outside of a kernel this is a view, which a kernel would have to write out.
@@ -98,14 +97,16 @@ def _producers(node: Apply) -> list[Apply]:
 
 
 def _within_limits(nodes: list[Apply]) -> Iterator[list[Apply]]:
+    """Cut a region where it would take too many inputs."""
     region: dict[Apply, None] = {}
-    inputs = 0
+    inputs: set[Variable] = set()
     for node in nodes:
-        if len(region) == MAX_NODES or inputs + len(node.inputs) > MAX_INPUTS:
+        own = {var for var in node.inputs if not isinstance(var, Constant)}
+        if len(inputs) + sum(var.owner not in region for var in own - inputs) > MAX_INPUTS:
             yield list(region)
-            region, inputs = {}, 0
-        inputs += sum(
-            v.owner not in region and not isinstance(v, Constant) for v in node.inputs
-        )
+            region, inputs = {}, set()
+            if len(own) > MAX_INPUTS:
+                continue
+        inputs.update(var for var in own if var.owner not in region)
         region[node] = None
     yield list(region)

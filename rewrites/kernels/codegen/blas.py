@@ -11,7 +11,7 @@ def emit_product(ev: Evaluator, product: MatrixProduct) -> None:
     fn, dtype = ev.fn, product.result.dtype
     (m, n), k = product.result.shape, product.inner_length
     left, right = product.factors
-    result = ev.memory[product.result].pointer
+    result = ev.memory(product.result).pointer
     one, zero = (fn.variable(Type.of(dtype).constant(x)) for x in (1, 0))
     kind = I8.constant(ord("d" if dtype == "float64" else "s"))
 
@@ -20,7 +20,7 @@ def emit_product(ev: Evaluator, product: MatrixProduct) -> None:
 
     def start(x: Factor) -> Value:
         return fn.offset(
-            ev.memory[x.buffer].pointer, Type.of(dtype), ev.scalar(x.offset)
+            ev.memory(x.buffer).pointer, Type.of(dtype), ev.scalar(x.offset)
         )
 
     def matrix(x: Factor) -> list[Value]:

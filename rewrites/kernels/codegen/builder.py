@@ -67,6 +67,7 @@ class Module:
     def __init__(self) -> None:
         self.functions: dict[str, str] = {}  # Declarations and definitions, by name.
         self.foreign: dict[str, int] = {}  # The functions of doubles, with their arity.
+        self.inlined = 0  # How many calls of routines are to be inlined.
 
     def text(self) -> str:
         # The loops are already vectorised. Unrolling them only costs compile time.
@@ -91,8 +92,15 @@ class Function:
         lines = [f"define {header} {{", *self._entry, *self._lines, "}"]
         self.module.functions[name] = "\n".join(lines)
 
-    def on_entry(self, instruction: str) -> None:
-        self._entry.append(instruction)
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    @contextmanager
+    def on_entry(self) -> Iterator[None]:
+        """Write at the top of the function, where the results are visible to all of it."""
+        body, self._lines = self._lines, self._entry
+        yield
+        self._lines = body
 
     def do(self, instruction: str) -> None:
         self._lines.append(instruction)
@@ -148,10 +156,9 @@ class Function:
 
     def allocate(self, type_: Type, count: int = 1) -> Value:
         """Memory on the stack, which LLVM keeps in registers where it can."""
-        pointer = Value(POINTER, f"%v{next(self._numbers)}")
         alignment = ", align 64" if count >= 8 else ""
-        self.on_entry(f"{pointer.name} = alloca {type_}, i64 {count}{alignment}")
-        return pointer
+        with self.on_entry():
+            return self.let(POINTER, f"alloca {type_}, i64 {count}{alignment}")
 
     def variable(self, initial: Value) -> Value:
         pointer = self.allocate(initial.type)
@@ -171,6 +178,11 @@ class Function:
 
     def label(self) -> str:
         return f"b{next(self._numbers)}"
+
+    def return_unless(self, condition: Value, result: Value) -> None:
+        onward, out = self.label(), self.label()
+        self.do(f"br {condition}, label %{onward}, label %{out}")
+        self.do(f"{out}:\nret {result}\n{onward}:")
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rewrites.kernels.codegen.arithmetic import across_lanes, convert, operate
 from rewrites.kernels.codegen.builder import I32, I64, Function, Type, Value
@@ -27,10 +27,12 @@ class Body(NamedTuple):
 class Evaluator:
     """An irregular expression is held as a vector, any other as its first lane."""
 
-    def __init__(self, fn: Function, body: Body):
+    def __init__(self, fn: Function, body: Body, values: dict[Any, Value]):
         self.fn, self.body = fn, body
-        self.values: ChainMap[Expr, Value] = ChainMap()
-        self.memory: dict[Buffer, Memory] = {}
+        self.values = ChainMap(values)  # Of expressions, and the addresses of buffers.
+
+    def memory(self, buffer: Buffer) -> Memory:
+        return Memory(self.fn, self.values[buffer], buffer.dtype)
 
     @contextmanager
     def scope(self, body: Body | None = None) -> Iterator[None]:
@@ -45,7 +47,7 @@ class Evaluator:
         rows = self._rows(exprs)
         for expr in exprs:
             if expr in rows and expr not in self.values:
-                columns = self.memory[expr.detail].read_columns(
+                columns = self.memory(expr.detail).read_columns(
                     self.addresses(rows[expr][0].args[0]), len(rows[expr])
                 )
                 self.values.update(zip(rows[expr], columns, strict=True))
@@ -104,7 +106,7 @@ class Evaluator:
         if op == "literal":
             return Type.of(expr.dtype).constant(expr.value)
         if op == "load":
-            return self._load(self.memory[expr.detail], expr.args[0])
+            return self._load(self.memory(expr.detail), expr.args[0])
         is_wide = expr.step is None
         args = [self.vector(arg) if is_wide else self.values[arg] for arg in expr.args]
         if op == "checked":
@@ -130,11 +132,11 @@ class Evaluator:
         definition, type_ = expr.detail, args[0].type
         name = f"{definition.__name__}.{type_.suffix}"
         if name not in self.fn.module.functions:
-            inner = Evaluator(Function(self.fn.module), Body(type_.lanes, inlines=True))
             values = [Value(type_, f"%x{i}") for i in range(len(args))]
             op = "lanes" if type_.lanes else "parameter"
             parameters = [make(op, expr.dtype, detail=i) for i in range(len(args))]
-            inner.values.update(zip(parameters, values, strict=True))
+            bound = dict(zip(parameters, values, strict=True))
+            inner = Evaluator(Function(self.fn.module), Body(type_.lanes, inlines=True), bound)
             inner.fn.do(f"ret {inner.scalar(definition(*parameters))}")
             header = f"internal {type_} @{name}({', '.join(map(str, values))})"
             inner.fn.define(name, header)

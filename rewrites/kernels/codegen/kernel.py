@@ -1,4 +1,4 @@
-"""Emit a program as one function, `i32 kernel(ptr frame)`.
+"""Emit a program as the function `i32 kernel(ptr frame)`.
 
 The frame is an array of 64-bit words. The caller fills in the address of the
 constants, then each input's address, lengths and, if free, strides. After them
@@ -7,6 +7,8 @@ number of the error to raise, counted from 1, with all its memory released.
 """
 
 import itertools
+import operator
+from functools import reduce
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,9 +28,9 @@ from rewrites.kernels.codegen.builder import (
 )
 from rewrites.kernels.codegen.evaluator import Body, Evaluator
 from rewrites.kernels.codegen.loops import LoopEmitter
-from rewrites.kernels.codegen.memory import Memory
+from rewrites.kernels.codegen.parts import FRAME, HEAP, Parts
 from rewrites.kernels.ir.domain import static_size
-from rewrites.kernels.ir.expr import cast, literal, product
+from rewrites.kernels.ir.expr import ZERO, cast, product, walk
 from rewrites.kernels.ir.schedule import Loop, Program, schedule_body
 from rewrites.kernels.ir.statements import (
     Buffer,
@@ -42,7 +44,7 @@ from rewrites.kernels.ir.versions import versions
 ENTRY = "kernel"
 ALIGNMENT = 64
 STACK_BUFFER_BYTES, STACK_BYTES = 2**13, 2**16  # Threads may have small stacks.
-MAX_BYTES = 2.0**56
+MAX_ENTRIES = 2.0**53
 
 
 @dataclass
@@ -61,62 +63,75 @@ def emit_kernel(program: Program, lanes: int) -> Source:
 
 class _KernelEmitter:
     def __init__(self, program: Program, lanes: int):
-        self.program = program
-        self.fn = Function(Module())
-        self.ev = Evaluator(self.fn, Body(lanes))
+        self.program, self.module = program, Module()
+        self.parts = Parts(self.module)
+        self.ev = Evaluator(self.parts.functions[0], Body(lanes), self.parts.values)
         self.constants = bytearray()
         self.errors: list[tuple[type[Exception], str]] = []
         self.stack_bytes = 0
-        self.heap: dict[Buffer, int] = {}  # Each has a slot in `%heap` for its meminfo.
-        self.status = self.fn.allocate(I32)
-        frame = Value(POINTER, "%frame")
-        self.words = (self.fn.offset(frame, I64, i) for i in itertools.count())
-        self.constants_pointer = self.fn.load(POINTER, next(self.words))
+        self.heap: dict[Buffer, int] = {}  # Each has a slot in HEAP for its meminfo.
+
+    @property
+    def fn(self) -> Function:
+        return self.ev.fn
 
     def emit(self) -> Source:
-        fn, ev = self.fn, self.ev
+        ev = self.ev
+        words = (self.fn.offset(FRAME, I64, i) for i in itertools.count(1))
         for buffer, parameters in self.program.inputs.items():
-            ev.memory[buffer] = Memory(
-                fn, fn.load(POINTER, next(self.words)), buffer.dtype
-            )
-            ev.values.update((n, fn.load(I64, next(self.words))) for n in parameters)
-        self._run(self.program.steps)
+            ev.values[buffer] = self.fn.load(POINTER, next(words))
+            ev.values.update((n, self.fn.load(I64, next(words))) for n in parameters)
+        self._run(self.program.steps, may_split=True)
         for buffer in self.program.outputs:
-            fn.store(fn.load(POINTER, self._slot(buffer)), next(self.words))
+            self.fn.store(self.fn.load(POINTER, self._slot(buffer)), next(words))
             for length in buffer.shape:
-                fn.store(ev.scalar(length), next(self.words))
-        fn.do("ret i32 0\nfail:")
+                self.fn.store(ev.scalar(length), next(words))
+        self._define_entry(self.parts.finish())
+        text, foreign = self.module.text(), self.module.foreign
+        return Source(text, bytes(self.constants), self.errors, foreign)
+
+    def _define_entry(self, steps: str) -> None:
+        """Run the steps, and release what they hold if they fail."""
+        fn, slots = Function(self.module), Type(f"[{len(self.heap)} x ptr]")
+        heap = fn.variable(Value(slots, "zeroinitializer"))
+        status = fn.call(I32, steps, FRAME, heap, fn.allocate(I64, self.parts.shared_words))
+        fn.return_unless(fn.binary("icmp ne", status, I32.constant(0)), status)
         with fn.loop(I64.constant(len(self.heap))) as i:
-            meminfo = fn.load(POINTER, fn.offset(Value(POINTER, "%heap"), POINTER, i))
+            meminfo = fn.load(POINTER, fn.offset(heap, POINTER, i))
             with fn.when(fn.binary("icmp ne", meminfo, NULL)):
                 fn.call(VOID, "NRT_MemInfo_call_dtor", meminfo)
-        fn.do(f"ret {fn.load(I32, self.status)}")
-        slots = f"[{len(self.heap)} x ptr]"
-        fn.on_entry(f"%heap = alloca {slots}\nstore {slots} zeroinitializer, ptr %heap")
-        fn.define(ENTRY, f"i32 @{ENTRY}(ptr %frame) noinline")
-        return Source(
-            fn.module.text(), bytes(self.constants), self.errors, fn.module.foreign
-        )
+        fn.do(f"ret {status}")
+        fn.define(ENTRY, f"i32 @{ENTRY}({FRAME}) noinline")
 
-    def _run(self, steps: list[Statement]) -> None:
+    def _run(self, steps: list[Statement], may_split: bool = False) -> None:
         """Emit steps. A buffer lives from the first that touches it to the last."""
         touched = [dict.fromkeys([*step.sources(), *step.targets()]) for step in steps]
         last_use = {
             buffer: step
             for step, buffers in zip(steps, touched, strict=True)
             for buffer in buffers
-            if buffer not in self.ev.memory and buffer not in self.program.outputs
+            if buffer not in self.ev.values and buffer not in self.program.outputs
         }
         for step, buffers in zip(steps, touched, strict=True):
             for buffer in buffers:
-                if buffer not in self.ev.memory:
-                    self.ev.memory[buffer] = Memory(
-                        self.fn, self._provide(buffer), buffer.dtype
-                    )
+                if buffer not in self.ev.values:
+                    self._provide(buffer)
+            if may_split:
+                self._evaluate_invariants(step)
             self._step(step)
             for buffer in buffers:
-                if last_use.get(buffer) is step:
-                    self._release(buffer)
+                if last_use.get(buffer) is step and buffer in self.heap:
+                    slot = self._slot(buffer)
+                    self.fn.call(VOID, "NRT_MemInfo_call_dtor", self.fn.load(POINTER, slot))
+                    self.fn.store(NULL, slot)
+
+    def _evaluate_invariants(self, step: Statement) -> None:
+        """One at a time, as a step may need more scalar work than fits in one part."""
+        for expr in [*walk(step.expressions(), self.ev.values), ZERO]:
+            if not expr.level:
+                self.parts.split_if_long()
+                self.ev.fn = self.parts.functions[-1]
+                self.ev.scalar(expr)
 
     def _step(self, step: Statement) -> None:
         ev = self.ev
@@ -141,49 +156,38 @@ class _KernelEmitter:
     def _require(self, condition: Value, error: type[Exception], message: str) -> None:
         if (error, message) not in self.errors:
             self.errors.append((error, message))
-        self.fn.store(
-            I32.constant(self.errors.index((error, message)) + 1), self.status
-        )
-        passed = self.fn.label()
-        self.fn.do(f"br {condition}, label %{passed}, label %fail\n{passed}:")
+        code = self.errors.index((error, message)) + 1
+        self.fn.return_unless(condition, I32.constant(code))
 
-    def _provide(self, buffer: Buffer) -> Value:
-        """The address of a buffer: among the constants, on the stack or on the heap."""
-        fn, itemsize = self.fn, np.dtype(buffer.dtype).itemsize
-        if buffer.content is not None:
-            alignment = ALIGNMENT if len(buffer.content) >= ALIGNMENT else itemsize
-            self.constants += bytes(-len(self.constants) % alignment)
-            pointer = fn.offset(self.constants_pointer, I8, len(self.constants))
-            self.constants += buffer.content
-            return pointer
+    def _provide(self, buffer: Buffer) -> None:
+        """Give a buffer its address: among the constants, on the stack or on the heap."""
+        itemsize = np.dtype(buffer.dtype).itemsize
         size = static_size(buffer.shape) * itemsize
         fits = size <= min(STACK_BUFFER_BYTES, STACK_BYTES - self.stack_bytes)
-        if fits and buffer not in self.program.outputs:
+        if buffer.content is not None:
+            self.constants += bytes(-len(self.constants) % (ALIGNMENT if size >= ALIGNMENT else itemsize))
+            start = self.fn.load(POINTER, FRAME)
+            self.ev.values[buffer] = self.fn.offset(start, I8, len(self.constants))
+            self.constants += buffer.content
+        elif fits and buffer not in self.program.outputs:
             self.stack_bytes += int(size)
             element = I8 if buffer.dtype == "bool" else Type.of(buffer.dtype)
-            return fn.allocate(element, max(int(size) // itemsize, 1))
+            self.ev.values[buffer] = self.parts.allocate(element, max(int(size) // itemsize, 1))
+        else:
+            self.ev.values[buffer] = self._allocate(buffer, itemsize)
 
-        if size > MAX_BYTES:  # Multiplied as integers, the lengths could wrap around.
-            entries = literal(1, "float64")
-            for length in buffer.shape:
-                entries *= cast(length, "float64")
-            fits_memory = self.ev.scalar(abs(entries) < MAX_BYTES / itemsize)
-            self._require(fits_memory, ValueError, "array is too big")
-        size_ = self.ev.scalar(product(buffer.shape) * itemsize)
-        meminfo = fn.call(
-            POINTER, "NRT_MemInfo_alloc_aligned", size_, I32.constant(ALIGNMENT)
-        )
+    def _allocate(self, buffer: Buffer, itemsize: int) -> Value:
+        fn, ev = self.fn, self.ev
+        if static_size(buffer.shape) > MAX_ENTRIES:
+            # Multiplied as integers, the lengths could wrap around.
+            lengths = (cast(length, "float64") for length in buffer.shape)
+            entries = reduce(operator.mul, lengths)
+            self._require(ev.scalar(abs(entries) < MAX_ENTRIES), ValueError, "array is too big")
+        size = ev.scalar(product(buffer.shape) * itemsize)
+        meminfo = fn.call(POINTER, "NRT_MemInfo_alloc_aligned", size, I32.constant(ALIGNMENT))
         self._require(fn.binary("icmp ne", meminfo, NULL), MemoryError, "out of memory")
         fn.store(meminfo, self._slot(buffer))
         return fn.call(POINTER, "NRT_MemInfo_data_fast", meminfo)
 
     def _slot(self, buffer: Buffer) -> Value:
-        position = self.heap.setdefault(buffer, len(self.heap))
-        return self.fn.offset(Value(POINTER, "%heap"), POINTER, position)
-
-    def _release(self, buffer: Buffer) -> None:
-        del self.ev.memory[buffer]
-        if buffer in self.heap:
-            slot = self._slot(buffer)
-            self.fn.call(VOID, "NRT_MemInfo_call_dtor", self.fn.load(POINTER, slot))
-            self.fn.store(NULL, slot)
+        return self.fn.offset(HEAP, POINTER, self.heap.setdefault(buffer, len(self.heap)))

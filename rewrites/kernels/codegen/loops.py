@@ -14,8 +14,8 @@ from rewrites.kernels.ir.statements import Store, loop_indices
 
 # Up to this many entries a loop is not worth a second, unmasked copy of its body.
 COLD_SIZE = 64
-# A loop with more routines than this calls them, to bound the time to compile it.
-MAX_INLINED = 32
+# Routines past these numbers are called, to bound the time to compile them.
+MAX_INLINED, MAX_INLINED_PER_KERNEL = 32, 100
 
 
 class LoopEmitter:
@@ -36,11 +36,14 @@ class LoopEmitter:
             return None
         vectors = [expr for expr in walk(self.roots) if expr.step is None]
         routines = sum(expr.op == "routine" for expr in vectors)
+        if routines > min(MAX_INLINED, MAX_INLINED_PER_KERNEL - self.fn.module.inlined):
+            return Body(self.lanes)
+        self.fn.module.inlined += routines
         # A routine, or a plain sum, is one chain of dependent instructions. It takes
         # two vectors side by side to keep the processor busy.
         is_chain = 0 < routines <= MAX_INLINED // 2 or len(vectors) <= 4
         doubles = is_chain and length > COLD_SIZE
-        return Body(self.lanes * (1 + doubles), inlines=routines <= MAX_INLINED)
+        return Body(self.lanes * (1 + doubles), inlines=True)
 
     def emit(self, depth: int = 0) -> None:
         ev, fn, domain = self.ev, self.fn, self.loop.domain
@@ -107,7 +110,7 @@ class LoopEmitter:
 
     def _write(self, store: Store, value: Value, mask: Value | None = None) -> None:
         address = self.ev.values[store.address]
-        self.ev.memory[store.buffer].write(address, value, store.combine, mask)
+        self.ev.memory(store.buffer).write(address, value, store.combine, mask)
 
     def _accumulate(self, store: Store, total: Value) -> None:
         ev, fn, value, mask = self.ev, self.fn, store.value, self.ev.body.mask
@@ -136,7 +139,7 @@ class LoopEmitter:
     def _scatter(self, row: list[Store]) -> None:
         """Write lane after lane, since their addresses may coincide."""
         ev, fn, first, mask = self.ev, self.fn, row[0], self.ev.body.mask
-        memory, addresses = ev.memory[first.buffer], ev.addresses(first.address)
+        memory, addresses = ev.memory(first.buffer), ev.addresses(first.address)
         columns = [ev.vector(store.value) for store in row]
         if len(row) > 1:
             values = memory.transpose_to_rows(columns)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import batched
 
 from rewrites.kernels.ir.expr import Expr, Shape, substitute, walk
 from rewrites.kernels.ir.statements import (
@@ -21,6 +22,7 @@ from rewrites.kernels.ir.tensor import Strided
 
 # A value that costs less than this is computed again rather than kept in memory.
 WORTH_KEEPING = 16
+MAX_STORES = 96  # In one loop. More would only spill registers, and compile slowly.
 
 
 @dataclass(eq=False)
@@ -80,7 +82,8 @@ def schedule(
         else:
             domain = min(stores, key=_iterations)
             batch = list(stores[domain])
-            steps.append(Loop(domain, stores.pop(domain)))
+            for group in batched(stores.pop(domain), MAX_STORES):
+                steps.append(Loop(domain, list(group)))
         ready = []
         for follower in (f for statement in batch for f in followers[statement]):
             waiting[follower] -= 1
@@ -105,17 +108,20 @@ def _iterations(domain: Shape) -> float:
 def _keep_costly_values(loops: list[Loop]) -> None:
     """Have a loop store the costly values that a later one would compute again."""
     computed_by: dict[Expr, Loop] = {}
-    reloads: dict[Expr, Expr] = {}
+    reloads: dict[Loop, dict[Expr, Expr]] = {}
+    kept: dict[Expr, Expr] = {}
     for loop in loops:
         roots = [e for store in loop.stores for e in (store.address, store.value)]
         fresh = walk(roots, computed_by)
         used = [*roots, *(arg for expr in fresh for arg in expr.args)]
-        reused = [expr for expr in used if expr in computed_by]
-        for expr in reused:
-            if expr not in reloads:
-                reloads[expr] = _keep(expr, computed_by[expr], reloads)
-        if reused:
-            new = iter(substitute(roots, reloads))
+        reloads[loop] = {}
+        for expr in filter(computed_by.__contains__, used):
+            if expr not in kept:
+                source = computed_by[expr]
+                kept[expr] = _keep(*substitute([expr], reloads[source]), source)
+            reloads[loop][expr] = kept[expr]
+        if reloads[loop]:
+            new = iter(substitute(roots, reloads[loop]))
             loop.stores = [
                 replace(store, address=next(new), value=next(new))
                 for store in loop.stores
@@ -125,12 +131,9 @@ def _keep_costly_values(loops: list[Loop]) -> None:
                 computed_by[expr] = loop
 
 
-def _keep(expr: Expr, loop: Loop, reloads: dict[Expr, Expr]) -> Expr:
-    kept = Strided.empty(expr.dtype, loop.domain)
-    address = kept.address(loop_indices(loop.domain))
-    earlier = {
-        e: load for e, load in reloads.items() if load.detail not in loop.targets()
-    }
-    [value] = substitute([expr], earlier)
-    loop.stores.append(Store(loop.domain, kept.buffer, address, value))
-    return kept.buffer.load(address)
+def _keep(value: Expr, loop: Loop) -> Expr:
+    """Have the loop store a value. Return the load that reads it back."""
+    room = Strided.empty(value.dtype, loop.domain)
+    address = room.address(loop_indices(loop.domain))
+    loop.stores.append(Store(loop.domain, room.buffer, address, value))
+    return room.buffer.load(address)

@@ -20,6 +20,7 @@ from rewrites.kernels.lowering.recurrence import Recurrence, row
 
 # Every step shifts the past values along, which stops paying for a long memory.
 MAX_LOOKBACK = 16
+MAX_BODY_NODES = 1000  # The body of a loop cannot be spread over functions.
 
 
 @lower.register(Scan)
@@ -27,6 +28,8 @@ def _scan(op: Scan, node: Apply, ctx: Context, *inputs: Tensor) -> list[Tensor]:
     info = op.info
     past_taps = info.mit_sot_in_slices + info.sit_sot_in_slices
     if info.as_while or any(-min(taps) > MAX_LOOKBACK for taps in past_taps):
+        raise UnsupportedError(op)
+    if len(op.fgraph.apply_nodes) > MAX_BODY_NODES:
         raise UnsupportedError(op)
     count = cast(inputs[0].item(), INDEX)
     ctx.require(count >= 0, IndexError, "a scan has a negative number of steps")

@@ -121,12 +121,18 @@ def test_draws_for_a_seed_do_not_change():
     np.testing.assert_allclose(draws(compiled), draws(pytensor.function), rtol=1e-15)
 
 
-def test_a_long_chain_is_cut_into_kernels_of_bounded_size(monkeypatch):
-    monkeypatch.setattr(regions, "MAX_NODES", 150)
+def test_a_long_chain_and_its_gradient(compare):
     x = y = pt.dvector("x")
-    expected = values = np.linspace(0, 1, 9)
-    for _ in range(200):
-        y, expected = pt.sin(y) + x, np.sin(expected) + values
-    function = compiled([x], y)
-    assert ops(function) == {"Kernel": 3}
-    np.testing.assert_allclose(function(values), expected)
+    for _ in range(150):
+        y = pt.sin(y) / 2 + x
+    compare([x], [y, pytensor.grad(y.sum(), x)], [np.linspace(0, 1, 9)])
+
+
+def test_a_region_is_cut_where_it_has_too_many_inputs(monkeypatch):
+    monkeypatch.setattr(regions, "MAX_INPUTS", 3)
+    y, *others = inputs = pt.dscalars(5)
+    for other in others:
+        y = pt.sin(y) * other
+    function = compiled(inputs, y)
+    assert ops(function) == {"Kernel": 2}
+    assert function(1, 1, 1, 1, 2) == pytest.approx(2 * np.sin(np.sin(np.sin(np.sin(1)))))

@@ -5,6 +5,7 @@ import pytensor.tensor as pt
 import pytest
 
 from rewrites.kernels import machine
+from rewrites.kernels.codegen import parts
 
 LENGTHS = [0, 1, 1, 2, 2, 3, 3, 4, 5, 5, 8, 9, 17, 33, 70]
 MAX_SIZE = 20_000
@@ -194,6 +195,7 @@ def test_agrees_with_python(compare, seed):
 
 
 @pytest.mark.parametrize("seed", range(25, 33))
-def test_on_narrower_vectors(compare, monkeypatch, seed):
+def test_on_narrower_vectors_and_in_many_parts(compare, monkeypatch, seed):
     monkeypatch.setattr(machine, "vector_lanes", lambda: 4)
+    monkeypatch.setattr(parts, "PART_SIZE", 10)
     test_agrees_with_python(compare, seed)
