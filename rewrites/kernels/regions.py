@@ -102,7 +102,10 @@ def _within_limits(nodes: list[Apply]) -> Iterator[list[Apply]]:
     inputs: set[Variable] = set()
     for node in nodes:
         own = {var for var in node.inputs if not isinstance(var, Constant)}
-        if len(inputs) + sum(var.owner not in region for var in own - inputs) > MAX_INPUTS:
+        if (
+            len(inputs) + sum(var.owner not in region for var in own - inputs)
+            > MAX_INPUTS
+        ):
             yield list(region)
             region, inputs = {}, set()
             if len(own) > MAX_INPUTS:

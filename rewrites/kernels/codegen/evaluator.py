@@ -136,7 +136,9 @@ class Evaluator:
             op = "lanes" if type_.lanes else "parameter"
             parameters = [make(op, expr.dtype, detail=i) for i in range(len(args))]
             bound = dict(zip(parameters, values, strict=True))
-            inner = Evaluator(Function(self.fn.module), Body(type_.lanes, inlines=True), bound)
+            inner = Evaluator(
+                Function(self.fn.module), Body(type_.lanes, inlines=True), bound
+            )
             inner.fn.do(f"ret {inner.scalar(definition(*parameters))}")
             header = f"internal {type_} @{name}({', '.join(map(str, values))})"
             inner.fn.define(name, header)

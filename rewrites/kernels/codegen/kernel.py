@@ -8,8 +8,8 @@ number of the error to raise, counted from 1, with all its memory released.
 
 import itertools
 import operator
-from functools import reduce
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -94,7 +94,9 @@ class _KernelEmitter:
         """Run the steps, and release what they hold if they fail."""
         fn, slots = Function(self.module), Type(f"[{len(self.heap)} x ptr]")
         heap = fn.variable(Value(slots, "zeroinitializer"))
-        status = fn.call(I32, steps, FRAME, heap, fn.allocate(I64, self.parts.shared_words))
+        status = fn.call(
+            I32, steps, FRAME, heap, fn.allocate(I64, self.parts.shared_words)
+        )
         fn.return_unless(fn.binary("icmp ne", status, I32.constant(0)), status)
         with fn.loop(I64.constant(len(self.heap))) as i:
             meminfo = fn.load(POINTER, fn.offset(heap, POINTER, i))
@@ -122,7 +124,9 @@ class _KernelEmitter:
             for buffer in buffers:
                 if last_use.get(buffer) is step and buffer in self.heap:
                     slot = self._slot(buffer)
-                    self.fn.call(VOID, "NRT_MemInfo_call_dtor", self.fn.load(POINTER, slot))
+                    self.fn.call(
+                        VOID, "NRT_MemInfo_call_dtor", self.fn.load(POINTER, slot)
+                    )
                     self.fn.store(NULL, slot)
 
     def _evaluate_invariants(self, step: Statement) -> None:
@@ -165,14 +169,18 @@ class _KernelEmitter:
         size = static_size(buffer.shape) * itemsize
         fits = size <= min(STACK_BUFFER_BYTES, STACK_BYTES - self.stack_bytes)
         if buffer.content is not None:
-            self.constants += bytes(-len(self.constants) % (ALIGNMENT if size >= ALIGNMENT else itemsize))
+            self.constants += bytes(
+                -len(self.constants) % (ALIGNMENT if size >= ALIGNMENT else itemsize)
+            )
             start = self.fn.load(POINTER, FRAME)
             self.ev.values[buffer] = self.fn.offset(start, I8, len(self.constants))
             self.constants += buffer.content
         elif fits and buffer not in self.program.outputs:
             self.stack_bytes += int(size)
             element = I8 if buffer.dtype == "bool" else Type.of(buffer.dtype)
-            self.ev.values[buffer] = self.parts.allocate(element, max(int(size) // itemsize, 1))
+            self.ev.values[buffer] = self.parts.allocate(
+                element, max(int(size) // itemsize, 1)
+            )
         else:
             self.ev.values[buffer] = self._allocate(buffer, itemsize)
 
@@ -182,12 +190,18 @@ class _KernelEmitter:
             # Multiplied as integers, the lengths could wrap around.
             lengths = (cast(length, "float64") for length in buffer.shape)
             entries = reduce(operator.mul, lengths)
-            self._require(ev.scalar(abs(entries) < MAX_ENTRIES), ValueError, "array is too big")
+            self._require(
+                ev.scalar(abs(entries) < MAX_ENTRIES), ValueError, "array is too big"
+            )
         size = ev.scalar(product(buffer.shape) * itemsize)
-        meminfo = fn.call(POINTER, "NRT_MemInfo_alloc_aligned", size, I32.constant(ALIGNMENT))
+        meminfo = fn.call(
+            POINTER, "NRT_MemInfo_alloc_aligned", size, I32.constant(ALIGNMENT)
+        )
         self._require(fn.binary("icmp ne", meminfo, NULL), MemoryError, "out of memory")
         fn.store(meminfo, self._slot(buffer))
         return fn.call(POINTER, "NRT_MemInfo_data_fast", meminfo)
 
     def _slot(self, buffer: Buffer) -> Value:
-        return self.fn.offset(HEAP, POINTER, self.heap.setdefault(buffer, len(self.heap)))
+        return self.fn.offset(
+            HEAP, POINTER, self.heap.setdefault(buffer, len(self.heap))
+        )

@@ -3,7 +3,15 @@
 from collections.abc import Hashable
 from typing import Any
 
-from rewrites.kernels.codegen.builder import I32, I64, POINTER, Function, Module, Type, Value
+from rewrites.kernels.codegen.builder import (
+    I32,
+    I64,
+    POINTER,
+    Function,
+    Module,
+    Type,
+    Value,
+)
 
 PART_SIZE = 2000  # Instructions, after which the next step begins a new function.
 # Every part takes the frame, a slot for each heap buffer, and words that all share.
@@ -54,7 +62,9 @@ class Parts:
             fn.do("ret i32 0")
             fn.define(f"part{i}", f"internal i32 @part{i}{parameters} noinline")
             status = first.call(I32, f"part{i}", FRAME, HEAP, SHARED)
-            first.return_unless(first.binary("icmp eq", status, I32.constant(0)), status)
+            first.return_unless(
+                first.binary("icmp eq", status, I32.constant(0)), status
+            )
         first.do("ret i32 0")
         first.define("part0", f"internal i32 @part0{parameters}")
         return "part0"

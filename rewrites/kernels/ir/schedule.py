@@ -118,7 +118,8 @@ def _keep_costly_values(loops: list[Loop]) -> None:
         for expr in filter(computed_by.__contains__, used):
             if expr not in kept:
                 source = computed_by[expr]
-                kept[expr] = _keep(*substitute([expr], reloads[source]), source)
+                [value] = substitute([expr], reloads[source])
+                kept[expr] = _keep(value, source)
             reloads[loop][expr] = kept[expr]
         if reloads[loop]:
             new = iter(substitute(roots, reloads[loop]))

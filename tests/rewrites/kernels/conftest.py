@@ -46,3 +46,10 @@ def as_kernel():
 def compare():
     """Check a graph as one kernel against the Python linker, for some arguments."""
     return compare_with_python
+
+
+@pytest.fixture(autouse=True)
+def no_c_compiler():
+    """The references run in Python, inner graphs included."""
+    with pytensor.config.change_flags(cxx=""):
+        yield

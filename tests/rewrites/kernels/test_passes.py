@@ -135,4 +135,6 @@ def test_a_region_is_cut_where_it_has_too_many_inputs(monkeypatch):
         y = pt.sin(y) * other
     function = compiled(inputs, y)
     assert ops(function) == {"Kernel": 2}
-    assert function(1, 1, 1, 1, 2) == pytest.approx(2 * np.sin(np.sin(np.sin(np.sin(1)))))
+    assert function(1, 1, 1, 1, 2) == pytest.approx(
+        2 * np.sin(np.sin(np.sin(np.sin(1))))
+    )

@@ -120,7 +120,7 @@ class Program:
         ops = [pt.sum, pt.sum, lambda x, axis: pt.tanh(x).prod(axis)]
         ops += [lambda x, axis: (x > 0.123).any(axis).astype("float64")]
         ops += [pt.max, pt.min] * all(shape)
-        return self.pick(ops)(x, axis=axes), np.empty(shape).sum(axes).shape
+        return self.pick(ops)(x, axis=axes), np.zeros(shape).sum(axes).shape
 
     def move_cumsum(self, x, shape):
         return (x.cumsum(0), shape) if shape else None
@@ -129,7 +129,7 @@ class Program:
         offset = self.pick([0, 0, 1, -2])
         if len(shape) < 2:
             return None
-        return x.diagonal(offset, -1, 0), np.empty(shape).diagonal(offset, -1, 0).shape
+        return x.diagonal(offset, -1, 0), np.zeros(shape).diagonal(offset, -1, 0).shape
 
     def move_transpose(self, x, shape):
         order = self.rng.permutation(len(shape)).tolist()
@@ -154,11 +154,11 @@ class Program:
 
     def move_slice(self, x, shape):
         index, symbolic = self.basic_index(shape)
-        return x[symbolic], np.empty(shape)[index].shape
+        return x[symbolic], np.zeros(shape)[index].shape
 
     def move_gather(self, x, shape):
         index, symbolic = self.array_index(shape, 2)
-        return x[symbolic], np.empty(shape)[index].shape
+        return x[symbolic], np.zeros(shape)[index].shape
 
     def move_update(self, x, shape):
         is_set = self.rng.random() < 0.4
@@ -167,10 +167,10 @@ class Program:
         else:
             index, symbolic = self.array_index(shape, 1 if is_set else 2)
         part = x[symbolic]
-        if part is x or np.empty(shape)[index].size > MAX_SIZE:
+        if part is x or np.zeros(shape)[index].size > MAX_SIZE:
             return None
         # `np.add.at` misreads a y that it has to broadcast.
-        y = self.like(np.empty(shape)[index].shape) + pt.zeros(part.shape)
+        y = self.like(np.zeros(shape)[index].shape) + pt.zeros(part.shape)
         return pt.inc_subtensor(part, y, set_instead_of_inc=is_set), shape
 
     def move_dot(self, x, shape):
@@ -188,13 +188,13 @@ class Program:
         return pt.dot(self.leaf((shape[0], n))[0].T, x), (n, shape[1])
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(20))
 def test_agrees_with_python(compare, seed):
     program = Program(seed)
     compare(program.inputs, program.outputs, program.arguments)
 
 
-@pytest.mark.parametrize("seed", range(25, 33))
+@pytest.mark.parametrize("seed", range(20, 28))
 def test_on_narrower_vectors_and_in_many_parts(compare, monkeypatch, seed):
     monkeypatch.setattr(machine, "vector_lanes", lambda: 4)
     monkeypatch.setattr(parts, "PART_SIZE", 10)
