@@ -86,12 +86,24 @@ def saving(
     Work that something else still needs is not saved. Nor is anything saved by losing a
     check. A tensor of unknown size counts as ``rows`` entries.
     """
-    added, reused = _added_nodes(fgraph, new)
-    removed = list(_removed_nodes(fgraph, old, reused))
-    if not _conditions(removed) <= _conditions(added):
+    if not keeps_checks(fgraph, old, new):
         return 0
+    added, removed = _changes(fgraph, old, new)
     before = sum(_cost(node, rows) for node in removed)
     return 1 - sum(_cost(node, rows) for node in added) / max(before, 1)
+
+
+def keeps_checks(fgraph: FunctionGraph, old: Variable, new: Variable) -> bool:
+    """Say whether every assertion survives putting ``new`` in the place of ``old``."""
+    added, removed = _changes(fgraph, old, new)
+    return _conditions(removed) <= _conditions(added)
+
+
+def _changes(
+    fgraph: FunctionGraph, old: Variable, new: Variable
+) -> tuple[list[Apply], list[Apply]]:
+    added, reused = _added_nodes(fgraph, new)
+    return added, list(_removed_nodes(fgraph, old, reused))
 
 
 def _conditions(nodes: list[Apply]) -> set[Variable]:

@@ -5,7 +5,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import All, Any, Dot, Sum
-from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from rewrites.algebra.cost import (
     LEAST_SAVING,
@@ -30,7 +30,7 @@ REACH = 48  # Row-wise variables that a rule looks at beyond those it could remo
 MAX_MASKS = 4  # Ways to split the rows that are tried at a time.
 
 
-@rule(Elemwise, CAReduce, Dot, AdvancedSubtensor, Subtensor, stages=[Stage.STABLE])
+@rule(Elemwise, CAReduce, Dot, AdvancedSubtensor, stages=[Stage.STABLE])
 def fold_data(node: Apply, facts: Evidence) -> Variable | None:
     """Compute a function of broadcast constants once, at compile time."""
     uniform = all(number_of(x) is not None for x in node.inputs)

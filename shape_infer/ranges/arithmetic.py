@@ -40,21 +40,20 @@ class Increasing:
     def __call__(self, real: Float, x: Interval) -> Interval:
         if x.high < self.start:
             return NAN
-        low, high = self.function(np.array([max(x.low, self.start), x.high], real))
-        limits = np.finfo(real)
-        low, high = (
-            # Overflow and underflow may set in a little sooner or later, too.
-            np.clip(end, -limits.max, limits.max) * (1 + side * np.sign(end) * slack)
-            + side * limits.tiny
-            if np.isfinite(argument) and argument != self.start
-            else end
-            for end, argument, side, slack in (
-                (low, max(x.low, self.start), -1, MARGIN_ULPS * limits.eps),
-                (high, x.high, 1, MARGIN_ULPS * limits.eps),
-            )
+        low = self._end(real, max(x.low, self.start), side=-1)
+        high = self._end(real, x.high, side=1)
+        nan = x.nan or x.low < self.start
+        return Interval(max(low, self.least), min(high, self.greatest), nan)
+
+    def _end(self, real: Float, argument: float, side: int) -> float:
+        value, limits = self.function(real(argument)), np.finfo(real)
+        if argument in (self.start, inf):  # A limit, which every library gets exactly.
+            return float(value)
+        # Overflow and underflow may set in a little sooner or later, too.
+        value = np.clip(value, -limits.max, limits.max)
+        return float(
+            value + side * (MARGIN_ULPS * limits.eps * abs(value) + limits.tiny)
         )
-        low, high = max(float(low), self.least), min(float(high), self.greatest)
-        return Interval(low, high, x.nan or x.low < self.start)
 
 
 def _add(real: Float, x: Interval, y: Interval) -> Interval:

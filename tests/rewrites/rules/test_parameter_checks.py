@@ -7,7 +7,7 @@ import pytest
 from pymc.logprob.utils import ParameterValueError
 from pytensor.compile.mode import Mode
 from pytensor.raise_op import Assert
-from pytensor.tensor.basic import MakeVector
+from pytensor.tensor.basic import Alloc, MakeVector
 from pytensor.tensor.math import All
 
 import rewrites
@@ -102,3 +102,16 @@ def test_no_rows_reject_nothing():
         density = pm.compile([x], graph, mode=Mode("py", "fast_run"))
     assert density(np.empty(0)) == 0
     assert density([np.nan]) == -np.inf
+
+
+@pytest.mark.parametrize(("dtype", "left"), [("bool", 0), ("int8", 1)])
+def test_all_of_a_few_booleans_builds_no_array(dtype, left):
+    tests = pt.stack([(s > 0).astype(dtype), (b[0] > 0).astype(dtype)])
+    assert len(results_of(compared(tests.all(), POINT), MakeVector)) == left
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_all_of_a_broadcast_reads_the_value_unless_it_may_be_empty(known):
+    n = pt.lscalar()
+    new = compared(pt.alloc(b > 0, N if known else n, 2).all(), POINT | {n: 0})
+    assert bool(results_of(new, Alloc)) != known

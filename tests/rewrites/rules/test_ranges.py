@@ -1,8 +1,15 @@
 import numpy as np
 import pytensor.tensor as pt
 import pytest
+from pytensor.raise_op import Assert
 
-from tests.rewrites.algebra.support import compared, results_of, vector
+from tests.rewrites.algebra.support import (
+    compared,
+    results_of,
+    rewritten,
+    value_and_gradient,
+    vector,
+)
 
 x = vector(6)
 AWKWARD = {x: [-np.inf, -800, 0, 1, np.inf, np.nan]}
@@ -39,3 +46,13 @@ def test_a_special_case_that_matters_stays(general):
     assert (
         switches_left(pt.switch(pt.eq(x, 1), 0, general), {x: [0, 1, 2, 3, 4, 1]}) == 1
     )
+
+
+def test_a_special_case_that_guards_the_gradient_stays():
+    assert switches_left(pt.switch(pt.eq(x, 0), 0, x * pt.sqrt(x))) == 1
+
+
+def test_a_decided_test_keeps_its_assertion():
+    new = rewritten(pt.sigmoid(Assert("x")(x, x[0] > 0)) > 1)
+    with pytest.raises(AssertionError, match="x"):
+        value_and_gradient(new, AWKWARD)
