@@ -7,6 +7,7 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.fg import FunctionGraph
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
@@ -17,6 +18,7 @@ from shape_infer.ranges import Ranges
 
 FLOATS = ("float32", "float64")
 MAX_FACTORS = 32
+MAX_USERS = 64
 
 
 def made_by(x: Variable, op_class: type | tuple[type, ...]) -> bool:
@@ -148,3 +150,23 @@ def product(parts: list[tuple[Variable, int]]) -> Variable:
 
 def total(parts: list[Variable]) -> Variable:
     return parts[0] if len(parts) == 1 else pt.add(*parts)
+
+
+def is_in_a_branch(x: Variable, fgraph: FunctionGraph) -> bool:
+    """Say whether a switch that differs by position may discard entries of ``x``.
+
+    PyTensor keeps their NaN out of the gradient only if no gather lies between the two.
+    """
+    seen, stack = {x}, [x]
+    while stack and len(seen) < MAX_USERS:
+        for user, position in fgraph.clients[stack.pop()]:
+            if (
+                user.op == pt.switch
+                and position
+                and not all(user.inputs[0].type.broadcastable)
+            ):
+                return True
+            if isinstance(user.op, Elemwise | DimShuffle):
+                stack += [out for out in user.outputs if out not in seen]
+                seen.update(user.outputs)
+    return False

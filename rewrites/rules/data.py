@@ -16,7 +16,14 @@ from rewrites.algebra.cost import (
 )
 from rewrites.algebra.folding import evaluate
 from rewrites.algebra.groups import Groups, equal_rows
-from rewrites.algebra.match import FLOATS, constant, made_by, number_of, static_size
+from rewrites.algebra.match import (
+    FLOATS,
+    constant,
+    is_in_a_branch,
+    made_by,
+    number_of,
+    static_size,
+)
 from rewrites.algebra.missing import fails_only_on_nan, tested_for_nan
 from rewrites.algebra.moments import is_quadratic, matching_rows
 from rewrites.algebra.rows import MAX_PLACES, Selection, sources, spans_fewer_than
@@ -138,6 +145,9 @@ def tabulate_special_function(node: Apply, facts: Evidence) -> Variable | None:
         return None
     if (groups := _repeated_rows(x, n, facts)) is None:
         return None
+    facts.require(
+        not is_in_a_branch(node.out, facts.fgraph), "no switch discards its entries"
+    )
     facts.require(4 * len(groups) <= n, "at most a quarter of the rows are distinct")
     return _cheapest([Selection(groups.first)(x)[groups.label]], node, n, facts)
 

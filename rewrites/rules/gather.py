@@ -11,7 +11,14 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Sum
 
 from rewrites.algebra.cost import LEAST_SAVING, TRANSCENDENTAL, cost_per_entry, saving
-from rewrites.algebra.match import constant, data_of, gathered, made_by, static_size
+from rewrites.algebra.match import (
+    constant,
+    data_of,
+    gathered,
+    is_in_a_branch,
+    made_by,
+    static_size,
+)
 from rewrites.evidence import Evidence
 from rewrites.rule import Stage, rule
 from shape_infer import eq
@@ -24,6 +31,9 @@ def compute_before_gather(node: Apply, facts: Evidence) -> Variable | None:
     """f(a[i]) -> f(a)[i], where a is shorter than i."""
     if len(node.outputs) > 1 or (found := _function_of_gathers(node)) is None:
         return None
+    facts.require(
+        not is_in_a_branch(node.out, facts.fgraph), "no switch discards its entries"
+    )
     gathers, shared = found
     index = gathers[0].owner.inputs[1]
     tables = [x.owner.inputs[0] for x in gathers]

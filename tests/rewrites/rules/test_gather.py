@@ -2,6 +2,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from pytensor.compile.mode import Mode
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from tests.rewrites.algebra.support import (
@@ -76,3 +77,12 @@ def test_a_sum_of_gathers_is_a_weighted_sum(dtype, axis):
 def test_a_sum_along_the_other_axis_is_not_weighted():
     a = pt.tensor(shape=(4, 2))
     assert largest(compared(a[INDEX].sum(1), {a: np.ones((4, 2))})) >= 200
+
+
+@pytest.mark.parametrize("function", [pt.sqrt, pt.arccosh])
+def test_a_branch_that_is_not_taken_brings_no_nan(function):
+    a, x = vector(4), vector(200)
+    new = rewritten(pt.switch(x > 0, function(a[INDEX]), 0).sum())
+    gradient = pytensor.function([a, x], pt.grad(new, a), mode=Mode("py", "fast_run"))
+    with np.errstate(all="ignore"):
+        assert np.isfinite(gradient([-0.5, 2, 3, 4], INDEX)).all()
