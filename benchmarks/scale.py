@@ -1,12 +1,15 @@
 """How the time and the memory of our passes grow with the size of a graph.
 
-Each size runs in a process of its own. Time is that of rewriting for numba, as nutpie
-does it, less that of stock's own passes in the same run; numba itself is left out.
+Each size runs in a process of its own, and is rewritten for numba as nutpie would have
+it. The guard, the rules and the kernel pass are timed apart from stock's own passes,
+some of which are quadratic. The memory is that of the whole rewriting.
 """
 
 import multiprocessing
 import resource
+import sys
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
 
@@ -19,6 +22,9 @@ from pytensor.graph import FunctionGraph, rewrite_graph
 
 import rewrites
 import shape_infer
+from rewrites.database import Sweeps
+from rewrites.guard.passes import PlaceGuard
+from rewrites.kernels import FuseKernels
 
 
 def with_gradient(model: pm.Model) -> list:
@@ -64,37 +70,54 @@ SIZES = {
 }
 
 
-def measure(build, n: int, is_enabled: bool) -> tuple[float, float]:
-    """Return the seconds and the megabytes that building and rewriting take."""
-    if is_enabled:
-        rewrites.enable()
+PASSES = {"guard": PlaceGuard, "rules": Sweeps, "kernels": FuseKernels}
+
+
+def measure(build, n: int) -> list[float]:
+    """Return the CPU seconds of each pass and of all rewriting, and its megabytes."""
+    seconds = Counter()
+
+    def timed(name, apply):
+        def run(self, fgraph):
+            seconds[name] -= time.process_time()
+            result = apply(self, fgraph)
+            seconds[name] += time.process_time()
+            return result
+
+        return run
 
     def rewrite(size: int) -> None:
         fgraph = FunctionGraph(outputs=build(size), update_mapping={})
         fgraph.attach_feature(Supervisor(fgraph.inputs))
         pytensor.compile.mode.NUMBA.optimizer.rewrite(fgraph)
 
+    rewrites.enable()
     rewrite(4)
+    for name, cls in PASSES.items():
+        cls.apply = timed(name, cls.apply)
     peak, start = (
         resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
         time.process_time(),
     )
     rewrite(n)
-    seconds = time.process_time() - start
-    return seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak) / 1024
+    total = time.process_time() - start
+    megabytes = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak) / 1024
+    return [*(seconds[name] for name in PASSES), total, megabytes]
 
 
 def main() -> None:
-    print(f"{'graph':<18}{'size':>9}{'stock s':>9}{'MB':>6}{'ours s':>9}{'MB':>6}")
+    columns = [*(f"{name} s" for name in PASSES), "all s", "MB"]
+    print(f"{'graph':<18}{'size':>9}", *(f"{name:>10}" for name in columns))
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
         for build, sizes in SIZES.items():
-            for n in sizes:
-                both = (
-                    pool.submit(measure, build, n, on).result() for on in (False, True)
+            for n in (
+                sizes if build.__name__ in (sys.argv[1:] or [build.__name__]) else ()
+            ):
+                cells = (
+                    f"{cell:10.2f}" for cell in pool.submit(measure, build, n).result()
                 )
-                cells = "".join(f"{seconds:9.2f}{mb:6.0f}" for seconds, mb in both)
-                print(f"{build.__name__:<18}{n:9}{cells}", flush=True)
+                print(f"{build.__name__:<18}{n:9}", *cells, flush=True)
 
 
 if __name__ == "__main__":

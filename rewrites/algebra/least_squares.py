@@ -8,7 +8,7 @@ whose residuals are taken in extended precision, so a large mean costs no accura
 from dataclasses import dataclass, fields
 
 import numpy as np
-import scipy.linalg
+import scipy
 
 from rewrites.algebra.groups import Groups
 

@@ -11,7 +11,7 @@ from math import inf
 
 import numpy as np
 import pytensor.scalar as ps
-import scipy.special
+import scipy
 
 from shape_infer.ranges.interval import (
     ANYTHING,
@@ -146,8 +146,8 @@ STRICT: dict[type, Callable[..., Interval]] = {
     ps.Log1p: Increasing(np.log1p, start=-1),
     ps.Sqrt: Increasing(np.sqrt, least=0, start=0),
     ps.Tanh: Increasing(np.tanh, least=-1, greatest=1),
-    ps.Erf: Increasing(scipy.special.erf, least=-1, greatest=1),
-    ps.Sigmoid: Increasing(scipy.special.expit, least=0, greatest=1),
+    ps.Erf: Increasing(lambda x: scipy.special.erf(x), least=-1, greatest=1),
+    ps.Sigmoid: Increasing(lambda x: scipy.special.expit(x), least=0, greatest=1),
     ps.Softplus: Increasing(lambda x: np.logaddexp(0, x), least=0),
 }
 LENIENT: dict[type, Callable[..., Interval]] = {
