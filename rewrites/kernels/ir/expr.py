@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import threading
 from collections.abc import Callable, Container, Iterable
 from functools import reduce
 from typing import Any
@@ -134,15 +135,24 @@ def _step(op: str, dtype: str, args: tuple[Expr, ...]) -> int | None:
 
 
 _interned: WeakValueDictionary[tuple, Expr] = WeakValueDictionary()
+_lock = threading.Lock()
 
 
 def make(op: str, dtype: str, *args: Expr, detail: Any = None) -> Expr:
     """Return the one expression with these parts, as it is."""
-    # As text, NaN equals itself and the two zeros differ.
-    key = (op, dtype, args, repr(detail) if op == "literal" else detail)
-    if (expr := _interned.get(key)) is None:
-        expr = _interned[key] = Expr(op, dtype, args, detail)
+    key = (op, dtype, *map(id, args), _key(detail))
+    with _lock:
+        if (expr := _interned.get(key)) is None:
+            expr = _interned[key] = Expr(op, dtype, args, detail)
     return expr
+
+
+def _key(detail: Any) -> Any:
+    """Keys hold no objects, or a loop that refers to itself would never be freed."""
+    if isinstance(detail, tuple):
+        return tuple(map(_key, detail))
+    # As text, NaN equals itself and the two zeros differ.
+    return repr(detail) if isinstance(detail, int | float | str) else id(detail)
 
 
 def literal(value: Any, dtype: str = INDEX) -> Expr:

@@ -1,12 +1,18 @@
+import gc
+import weakref
+
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from pytensor.graph import FunctionGraph
 from pytensor.raise_op import Assert
 from pytensor.scan import until
 from pytensor.scan.op import Scan
 
 import rewrites
+from rewrites.kernels.ir.statements import Repeat
+from rewrites.kernels.lowering import lower_program
 
 
 def scan(step, **options):
@@ -103,6 +109,15 @@ def test_a_check_in_the_body_runs_only_if_the_body_does(as_kernel):
     assert function([], -1)[0].shape == (0,)
     with pytest.raises(AssertionError, match="negative"):
         function([1, 2], -1)
+
+
+def test_a_lowered_scan_is_freed():
+    y, a = pt.dvector("y"), pt.tensor("a", shape=(3,))
+    program = lower_program(FunctionGraph([y, a], [arma(y, a)]))
+    [loop] = [weakref.ref(step) for step in program.steps if isinstance(step, Repeat)]
+    del program
+    gc.collect()
+    assert loop() is None
 
 
 def test_a_while_loop_stays_a_scan():
