@@ -114,10 +114,17 @@ class _Placement:
             wait = After(Wait.VALUES if is_index else Wait.SHAPE)
             for position, value in enumerate(node.inputs):
                 if value in indices if is_index else _must_wait(node, value):
-                    fgraph.change_node_input(
-                        node, position, wait(value, token), _REASON
-                    )
+                    _gate(fgraph, node, position, wait(value, token))
         return [token]
+
+
+def _gate(fgraph: FunctionGraph, node: Apply, position: int, gated: Variable) -> None:
+    value = node.inputs[position]
+    fgraph.change_node_input(node, position, gated, _REASON)
+    # PyTensor would now read the value's lengths off the gate, which may wait for them.
+    if shapes := getattr(fgraph, "shape_feature", None):
+        for user, _ in fgraph.clients[value]:
+            shapes.scheduled.pop(user, None)
 
 
 def _must_wait(node: Apply, value: Variable) -> bool:
