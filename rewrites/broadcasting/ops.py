@@ -10,6 +10,7 @@ from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.replace import _vectorize_node
 from pytensor.link.c.type import Generic
 from pytensor.tensor.blockwise import vectorize_node_fallback
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape_i
 
 import shape_infer
@@ -19,6 +20,7 @@ from shape_infer.registry import Shapes
 from shape_infer.scope import Scope
 
 MISFIT = "an axis of length {0} does not broadcast to length {1}"
+MAX_LOOK_BACK = 8
 
 
 class AxisLength(Shape_i):
@@ -29,8 +31,19 @@ class AxisLength(Shape_i):
 
 
 def length_of(x: Variable, axis: int) -> Variable:
-    static = x.type.shape[axis]
-    return AxisLength(axis)(x) if static is None else pt.constant(static, dtype="int64")
+    if (static := x.type.shape[axis]) is not None:
+        return pt.constant(static, dtype="int64")
+    # Building on the last stretch's length keeps a long sum's shape arithmetic linear.
+    source = x
+    for _ in range(MAX_LOOK_BACK):
+        op = source.owner_op
+        if isinstance(op, Stretch) and op.axis == axis:
+            return source.owner.inputs[1]
+        if not isinstance(op, Stretch | Elemwise):
+            break
+        operands = source.owner.inputs[: 1 if isinstance(op, Stretch) else None]
+        source = next((v for v in operands if v.type.shape[axis] != 1), source)
+    return AxisLength(axis)(x)
 
 
 class Resize(GuardOp):

@@ -60,7 +60,8 @@ class Example:
             isinstance(out, Variable) and _has_numbers(out) for out in self.outputs
         ):
             raise TypeError(
-                f"verify takes a graph as a tensor or a list of tensors, not {graph!r}"
+                "verify takes a rewrite, such as @rule makes, and graphs, each a tensor "
+                f"or a list of tensors, not {graph!r}"
             )
         self._roots = [
             x for x in graph_inputs(self.outputs) if not isinstance(x, Constant)

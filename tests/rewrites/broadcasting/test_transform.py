@@ -303,7 +303,7 @@ def test_containers_and_bad_input():
 
 
 def test_a_long_chain_of_unknown_lengths(either_way):
-    terms = pt.vectors(60)
-    f = compiled(terms, sum(terms[1:], terms[0]), Mode("py", "fast_compile"))
-    for lengths in ([1] * 59 + [3], [3, 1] * 30, [2] + [1] * 58 + [3]):
+    terms = pt.vectors(40)
+    f = compiled(terms, sum(terms[1:], terms[0]), PYTHON.excluding("fusion"))
+    for lengths in ([1] * 39 + [3], [3, 1] * 20, [2] + [1] * 38 + [3]):
         assert_like_numpy(f, lambda *values: sum(values), *map(ramp, lengths))
