@@ -65,6 +65,7 @@ EXAMPLES = {
     "expand_constant": lambda: pt.outer(a, b) + TIMES[:, None],
     "differentiable_overwrite": lambda: x[i].set(y),
     "increment_of_full_rank": lambda: a[GROUP[:6].reshape(2, 3)].inc(x),
+    "reciprocal_in_full_precision": lambda: pt.exp(pt.reciprocal(x + y)),
     "arange_of_negative_stop": lambda: pt.arange(n),
     "reshape_to_any_negative": lambda: m.reshape((n, 2)),
     "hide_unit_axes_from_scan": lambda: scan(lambda state, w: state * w, outputs_info=[x], non_sequences=[a[: pt.sign(y.size + 1)]], n_steps=2),
