@@ -3,9 +3,11 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TextIO
 
+from pytensor.compile.aliasing import Supervisor
 from pytensor.graph import Apply, FunctionGraph
 from pytensor.graph.rewriting.basic import (
     DispatchingFeature,
@@ -44,9 +46,7 @@ class Sweeps(NodeProcessingGraphRewriter):
     def apply(self, fgraph: FunctionGraph) -> Profile:
         fired: Counter[str] = Counter()
         seconds: dict[str, float] = dict.fromkeys((r.name for r in self.rules), 0.0)
-        fresh: list[Apply] = []
-        fgraph.attach_feature(listener := DispatchingFeature(fresh.append, None, None))
-        try:
+        with _watching(fgraph) as fresh:
             _merge(fgraph)
             for _ in range(MAX_SWEEPS):
                 before = fired.total()
@@ -59,8 +59,6 @@ class Sweeps(NodeProcessingGraphRewriter):
                     fresh.clear()
                 if fired.total() == before:
                     break
-        finally:
-            fgraph.remove_feature(listener)
         return {name: (fired[name], seconds[name]) for name in seconds}
 
     def _try_rules(
@@ -89,6 +87,31 @@ class Sweeps(NodeProcessingGraphRewriter):
     ) -> None:
         for rule in self.rules:
             print(f"{' ' * level}{rule.name}", file=stream)
+
+
+@contextmanager
+def _watching(fgraph: FunctionGraph) -> Iterator[list[Apply]]:
+    """Collect the nodes that enter a graph.
+
+    Until one works in place, also spare the supervisor its walk over all inputs after
+    each replacement, which is quadratic on a model of many variables.
+    """
+    supervisor = getattr(fgraph, "_supervisor", None) or Supervisor([])
+    protected, fresh = supervisor.protected, []
+
+    def on_import(node: Apply) -> None:
+        fresh.append(node)
+        if node.op.destroy_map:
+            supervisor.protected = protected
+
+    if not any(node.op.destroy_map for node in fgraph.apply_nodes):
+        supervisor.protected = []
+    fgraph.attach_feature(listener := DispatchingFeature(on_import, None, None))
+    try:
+        yield fresh
+    finally:
+        supervisor.protected = protected
+        fgraph.remove_feature(listener)
 
 
 def _merge(fgraph: FunctionGraph) -> None:

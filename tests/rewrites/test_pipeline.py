@@ -9,6 +9,7 @@ import pytest
 from pytensor.compile import optdb
 from pytensor.graph import rewrite_graph
 from pytensor.graph.rewriting.db import RewriteDatabase
+from pytensor.tensor.elemwise import Elemwise
 
 import rewrites
 from rewrites.guard import After
@@ -92,3 +93,16 @@ def test_equal_nodes_are_still_merged():
     twins = [scan(pt.cumsum, sequences=[x[:, None]]) for _ in range(2)]
     assert op_names(compiled([x], twins)).count("Scan") <= 1
     assert op_names(compiled([x], [x[0:].shape, x[0:][0:].shape])).count("Shape_i") == 1
+
+
+def test_a_rule_cannot_overwrite_an_argument():
+    @rewrites.rule(pt.sinh)
+    def sinh_in_place(node, facts):
+        return Elemwise(node.op.scalar_op, inplace_pattern={0: 0})(*node.inputs)
+
+    x, argument = pt.vector("x"), ramp(2)
+    try:
+        compiled([x], pt.sinh(x))(argument)
+    finally:
+        rewrites.database.remove("sinh_in_place")
+    assert argument.tolist() == [1, 2]
