@@ -7,10 +7,13 @@ from dataclasses import dataclass, field, replace
 from functools import singledispatch
 
 from pytensor.graph import Apply, Op
+from pytensor.tensor.type import discrete_dtypes
 
 from rewrites.kernels.ir.expr import ONE, Expr, Shape
 from rewrites.kernels.ir.statements import Buffer, Require, Statement
 from rewrites.kernels.ir.tensor import Along, Tensor
+
+DTYPES = frozenset([*discrete_dtypes, "float32", "float64"])
 
 
 class UnsupportedError(Exception):

@@ -12,7 +12,7 @@ from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.fg import AbstractFunctionGraph
 from pytensor.scalar import ScalarType
 from pytensor.tensor.shape import Shape, Shape_i
-from pytensor.tensor.type import TensorType, discrete_dtypes
+from pytensor.tensor.type import TensorType
 from pytensor.tensor.type_other import NoneTypeT
 
 from rewrites.kernels.ir.domain import long_axes
@@ -21,9 +21,8 @@ from rewrites.kernels.ir.schedule import Program, schedule
 from rewrites.kernels.ir.statements import Buffer, Need
 from rewrites.kernels.ir.tensor import Computed, Strided, Tensor, c_strides, scalar
 from rewrites.kernels.lowering.constants import constant
-from rewrites.kernels.lowering.context import Context, UnsupportedError, lower
+from rewrites.kernels.lowering.context import DTYPES, Context, UnsupportedError, lower
 
-DTYPES = frozenset([*discrete_dtypes, "float32", "float64"])
 # Reading a tensor recurses through those it is made of. This bounds the recursion.
 MAX_DEPTH = 48
 

@@ -7,19 +7,22 @@ from functools import partial, reduce
 
 import numpy as np
 import pytensor.scalar as ps
+from pytensor.graph import Variable
+from pytensor.graph.fg import AbstractFunctionGraph
 
 from rewrites.kernels.ir import maths
 from rewrites.kernels.ir.expr import (
     Expr,
     cast,
     divide_floor,
+    literal,
     maximum,
     minimum,
     select,
     unary,
 )
 from rewrites.kernels.ir.maths import DOUBLE, foreign
-from rewrites.kernels.lowering.context import UnsupportedError
+from rewrites.kernels.lowering.context import DTYPES, UnsupportedError
 
 type Function = Callable[..., Expr]
 
@@ -132,6 +135,8 @@ def scalar_function(op: ps.ScalarOp, input_dtypes: list[str], dtype: str) -> Fun
     """The op on expressions of the given types, with a result of `dtype`."""
     kind, op_type = np.dtype(dtype).kind, type(op)
     common = np.result_type(*input_dtypes)
+    if op_type is ps.Composite and op.nout == 1:
+        return _composite(op.fgraph)
     if op_type is ps.Switch:
         return lambda c, a, b: select(cast(c, "bool"), cast(a, dtype), cast(b, dtype))
     if op_type in _ARITHMETIC and kind in _ARITHMETIC[op_type][0]:
@@ -145,6 +150,28 @@ def scalar_function(op: ps.ScalarOp, input_dtypes: list[str], dtype: str) -> Fun
     else:
         raise UnsupportedError(op)
     return lambda *args: cast(function(*(cast(x, working) for x in args)), dtype)
+
+
+def _composite(fgraph: AbstractFunctionGraph) -> Function:
+    """PyTensor writes a whole power as a composite of squares, before any fusion."""
+    functions = {}
+    for node in fgraph.toposort():
+        *inputs, output = dtypes = [v.type.dtype for v in (*node.inputs, *node.outputs)]
+        if not DTYPES.issuperset(dtypes):
+            raise UnsupportedError(node)
+        functions[node] = scalar_function(node.op, inputs, output)
+
+    def evaluate(*args: Expr) -> Expr:
+        values = dict(zip(fgraph.inputs, args, strict=True))
+
+        def value(var: Variable) -> Expr:
+            return values[var] if var in values else literal(var.data, var.type.dtype)
+
+        for node, function in functions.items():
+            values[node.outputs[0]] = function(*map(value, node.inputs))
+        return value(fgraph.outputs[0])
+
+    return evaluate
 
 
 def _mixes_signs(dtypes: list[str]) -> bool:

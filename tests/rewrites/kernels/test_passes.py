@@ -54,6 +54,13 @@ def test_a_costly_value_that_two_loops_need(compare):
     compare([x], [shares / shares.min() + grown], [np.linspace(-1, 1, 101)])
 
 
+def test_a_whole_power_does_not_split_a_kernel():
+    x = pt.dvector("x")
+    function = compiled([x], ((x + 1) ** -7).sum())
+    assert ops(function) == {"Kernel": 1}
+    assert function([1, -3, 0]) == 1
+
+
 def test_stock_nodes_stay_between_kernels():
     x = pt.dvector("x")
     function = compiled([x], pt.exp(x)[pt.argmax(pt.exp(x) - x**3)] * x)
