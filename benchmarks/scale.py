@@ -29,7 +29,7 @@ from rewrites.kernels import FuseKernels
 
 def with_gradient(model: pm.Model) -> list:
     logp = rewrite_graph(model.logp(), include=["canonicalize", "stabilize"])
-    return [logp, *pt.grad(logp, model.value_vars)]
+    return [logp, pt.concatenate([g.ravel() for g in pt.grad(logp, model.value_vars)])]
 
 
 def random_variables(n: int) -> list:
@@ -49,7 +49,7 @@ def chain(n: int) -> list:
 
 def named_dimensions(n: int) -> list:
     inputs = [shape_infer.tensor(f"x{k}", [f"d{k}", f"d{k + 1}"]) for k in range(n)]
-    return [(a @ b).sum() for a, b in pairwise(inputs)]
+    return [pt.stack([(a @ b).sum() for a, b in pairwise(inputs)])]
 
 
 def rows(n: int) -> list:

@@ -10,7 +10,7 @@ from pytensor.graph import FunctionGraph, Variable, graph_replace
 from pytensor.graph.traversal import toposort
 from pytensor.scan.op import Scan
 
-from rewrites.guard.ops import anchored
+from rewrites.guard.ops import anchored, prepare_for_numba
 from rewrites.inner_graphs import core_op, with_inner_graph
 from rewrites.mends.indexing import with_right_gradient
 from shape_infer.decide import Status, eager_nodes
@@ -46,7 +46,8 @@ def grad(
         **kwargs,
     )
     originals = {copy: original for original, copy in copies.items()}
-    unproved = _unproved(forward)
+    if unproved := _unproved(forward):
+        prepare_for_numba()
 
     def finished(gradient: Any) -> Any:
         if not isinstance(gradient, Variable):

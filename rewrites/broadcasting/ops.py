@@ -14,7 +14,7 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape_i
 
 import shape_infer
-from rewrites.guard.ops import GuardOp
+from rewrites.guard.ops import GuardOp, prepare_for_numba
 from shape_infer import ShapeError
 from shape_infer.registry import Shapes
 from shape_infer.scope import Scope
@@ -63,6 +63,7 @@ class Resize(GuardOp):
     def __init__(self, axis: int) -> None:
         self.axis = axis
         self.view_map = {0: [0]}
+        prepare_for_numba()
         import_module(f"{__package__}.backends.numba")
         import_module(f"{__package__}.passes").register_passes()
 

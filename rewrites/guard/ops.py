@@ -27,6 +27,11 @@ from shape_infer.values import as_size
 _BACKENDS = [f"{__package__}.backends.{name}" for name in ("numba", "jax")]
 
 
+def prepare_for_numba() -> None:
+    """Teach numba the guard's ops. Loading it is slow, so not every graph asks for it."""
+    import_module(_BACKENDS[0])
+
+
 def _rebuild(cls: type, arguments: tuple[Any, ...], backends: list[str]) -> Any:
     for backend in backends:
         import_module(backend)
@@ -67,7 +72,6 @@ class Check(GuardOp):
         self.conditions = conditions
         #: Whether all other nodes must wait for this one.
         self.on_entry = on_entry
-        import_module(_BACKENDS[0])
 
     def make_node(self, *sources: Variable) -> Apply:
         return Apply(self, sources, [ps.bool()])
@@ -137,7 +141,6 @@ class After(GuardOp):
     def __init__(self, wait: Wait, count: int = 1) -> None:
         self.wait, self.count = wait, count
         self.view_map = {k: [k] for k in range(count)}
-        import_module(_BACKENDS[0])
 
     def make_node(self, *inputs: Variable) -> Apply:
         return Apply(self, inputs, [value.type() for value in inputs[: self.count]])

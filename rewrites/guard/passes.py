@@ -5,9 +5,10 @@ from pytensor.graph.rewriting.basic import GraphRewriter, get_active_mode
 from pytensor.graph.traversal import toposort
 from pytensor.link.jax.linker import JAXLinker
 from pytensor.link.mlx.linker import MLXLinker
+from pytensor.link.numba.linker import NumbaLinker
 from pytensor.link.pytorch.linker import PytorchLinker
 
-from rewrites.guard.ops import After, Check, Wait, anchored
+from rewrites.guard.ops import After, Check, Wait, anchored, prepare_for_numba
 from rewrites.guard.placement import place_guard
 from shape_infer import facts_of
 from shape_infer.decide import eager_nodes
@@ -43,7 +44,10 @@ class PlaceGuard(GraphRewriter):
             )
         if not is_guarded(fgraph):
             # Only a function is sure to compute all of its outputs together.
-            place_guard(fgraph, on_every_output=fgraph.update_mapping is None)
+            is_function = fgraph.update_mapping is not None
+            place_guard(fgraph, on_every_output=not is_function)
+            if not is_function:
+                prepare_for_numba()  # It may be compiled after `disable`.
 
 
 class SealGuard(GraphRewriter):
@@ -55,6 +59,9 @@ class SealGuard(GraphRewriter):
 
     def apply(self, fgraph: FunctionGraph) -> None:
         fgraph.remove_feature(facts_of(fgraph))
+        linker = get_active_mode(fgraph).linker
+        if isinstance(linker, NumbaLinker):
+            prepare_for_numba()
         entry = [
             node
             for node in toposort(fgraph.outputs)
@@ -63,7 +70,7 @@ class SealGuard(GraphRewriter):
         if not entry:
             return
         # JAX traces a scalar input as a plain int only if nothing else takes it.
-        least_rank = int(isinstance(get_active_mode(fgraph).linker, JAXLinker))
+        least_rank = int(isinstance(linker, JAXLinker))
         others = fgraph.apply_nodes.difference(entry)
         uses = {
             variable: [use for use in fgraph.clients[variable] if use[0] in others]

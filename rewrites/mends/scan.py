@@ -12,7 +12,7 @@ from pytensor.link.jax.linker import JAXLinker
 from pytensor.scan.op import Scan
 
 from rewrites.evidence import Evidence
-from rewrites.guard.ops import After, Wait
+from rewrites.guard.ops import After, Wait, prepare_for_numba
 from rewrites.mends.mended import mend, new_nodes
 from rewrites.rule import rule
 from shape_infer.sizes import SizeLike
@@ -66,6 +66,7 @@ def hide_unit_axes_from_scan(node: Apply, facts: Evidence) -> list[Variable] | N
             if (None, 1) in list(lengths)[first_axis:] and not isinstance(
                 x.owner_op, After
             ):
+                prepare_for_numba()
                 inputs[k] = After(Wait.SHAPE)(x)
     return None if inputs == node.inputs else node.clone_with_new_inputs(inputs).outputs
 

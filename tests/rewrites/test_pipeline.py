@@ -1,7 +1,9 @@
 """Enabling and disabling."""
 
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytensor
 import pytensor.tensor as pt
@@ -106,3 +108,32 @@ def test_a_rule_cannot_overwrite_an_argument():
     finally:
         rewrites.database.remove("sinh_in_place")
     assert argument.tolist() == [1, 2]
+
+
+def test_the_rewritten_graph_does_not_depend_on_the_hash_seed():
+    program = """
+import pytensor, pytensor.tensor as pt, rewrites
+from pytensor.compile.aliasing import Supervisor
+from pytensor.graph import FunctionGraph, rewrite_graph
+from benchmarks.models import MODELS
+from rewrites.sampling import frozen
+rewrites.enable()
+for model in (MODELS["mrp"](0.1), frozen(MODELS["radon"](1)), frozen(MODELS["zinb"](0.1))):
+    logp = rewrite_graph(model.logp(), include=["canonicalize", "stabilize"])
+    fgraph = FunctionGraph(outputs=[logp, *pt.grad(logp, model.value_vars)])
+    fgraph.attach_feature(Supervisor(fgraph.inputs))
+    pytensor.compile.mode.NUMBA.optimizer.rewrite(fgraph)
+    fgraph.dprint()
+"""
+    first, second = (
+        subprocess.run(
+            [sys.executable, "-c", program],
+            env=os.environ | {"PYTHONHASHSEED": seed},
+            cwd=Path(__file__).parents[2],
+            capture_output=True,
+            check=True,
+        ).stdout
+        for seed in "12"
+    )
+    assert b"Kernel" in first
+    assert first == second
