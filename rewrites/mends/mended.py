@@ -1,14 +1,14 @@
 """Putting a stock rewrite under review: a mend corrects or rejects what it proposes."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from copy import copy
 from fnmatch import fnmatchcase
 from typing import Any
 
 from pytensor.compile import optdb
-from pytensor.graph import Apply, FunctionGraph, Variable
+from pytensor.graph import Apply, FunctionGraph
 from pytensor.graph.rewriting.basic import (
     NodeRewriter,
     SequentialGraphRewriter,
@@ -36,8 +36,10 @@ def mend(*patterns: str) -> Callable[[Mend], Mend]:
     return register
 
 
-def new_nodes(proposed: Iterable[Variable], facts: Evidence) -> list[Apply]:
+def new_nodes(proposed: Any, facts: Evidence) -> list[Apply]:
     """Return the nodes of a proposal. They are in no graph, so a mend may edit them."""
+    if isinstance(proposed, dict):
+        proposed = [new for old, new in proposed.items() if old != "remove"]
     return list(toposort(proposed, blockers=facts.fgraph.variables))
 
 

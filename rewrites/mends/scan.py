@@ -1,4 +1,4 @@
-"""Scans that run no step, or whose inputs turn out to have a length of 1."""
+"""Scans that run few steps or none, or whose inputs turn out to have a length of 1."""
 
 from typing import Any
 
@@ -34,9 +34,7 @@ def push_out_lazily(node: Apply, proposed: Any, facts: Evidence) -> Any:
     # JAX traces the step in any case.
     if isinstance(linker, JAXLinker) or not _may_skip(node, facts):
         return proposed
-    is_dict = isinstance(proposed, dict)
-    outputs = [v for k, v in proposed.items() if k != "remove"] if is_dict else proposed
-    moved, inference = new_nodes(outputs, facts), facts.known.inference
+    moved, inference = new_nodes(proposed, facts), facts.known.inference
     lazy = {}
     for new in moved:
         inference.known(new.outputs[0])
@@ -52,6 +50,42 @@ def push_out_lazily(node: Apply, proposed: Any, facts: Evidence) -> Any:
         new.inputs = [lazy.get(variable, variable) for variable in new.inputs]
         inference.forget(new)
     return proposed
+
+
+@mend("scan_reduce_nsteps")
+def no_fewer_than_no_steps(node: Apply, proposed: Any, facts: Evidence) -> Any:
+    """For ``out[:-2]`` it runs two steps fewer, even where that is below 0."""
+    for new in new_nodes(proposed, facts):
+        if isinstance(new.op, Scan):
+            facts.require(facts.value(new.inputs[0]) >= 0)
+    return proposed
+
+
+@mend("scan_reduce_trace_*")
+def keep_no_more_rows_than_steps(node: Apply, proposed: Any, facts: Evidence) -> Any:
+    """For ``out[-3:]`` it keeps three rows, even of a scan that runs fewer steps."""
+    for new in new_nodes(proposed, facts):
+        if isinstance(new.op, Scan):
+            if new.op.info.as_while:
+                _require_only_last_rows(node, new, facts)
+            steps = new.inputs[0]
+            for k in new.op.outer_nitsot(range(len(new.inputs))):
+                if not facts.proves(facts.value(new.inputs[k]) <= facts.value(steps)):
+                    new.inputs[k] = pt.minimum(new.inputs[k], steps)
+            facts.known.inference.forget(new)
+    return proposed
+
+
+def _require_only_last_rows(old: Apply, new: Apply, facts: Evidence) -> None:
+    """A scan that stops early cuts a shortened history of several rows wrongly."""
+    op, positions = new.op, range(len(new.inputs))
+    for k in op.outer_nitsot(positions):
+        if new.inputs[k] is not old.inputs[k]:
+            facts.require(facts.value(new.inputs[k]) <= 1)
+    states = [*op.outer_mitsot(positions), *op.outer_sitsot(positions)]
+    for k, taps in zip(states, op.info.tap_array[op.info.n_mit_mot :], strict=True):
+        if new.inputs[k] is not old.inputs[k]:
+            facts.require(facts.shape(new.inputs[k])[0] <= 1 - min(taps))
 
 
 @rule(Scan, tags=["mend"])

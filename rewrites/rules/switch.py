@@ -1,10 +1,12 @@
-"""Switches and assertions whose outcome is known."""
+"""Switches, assertions and checks whose outcome is known."""
 
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.raise_op import CheckAndRaise
 
 from rewrites.evidence import Evidence
+from rewrites.guard import After, Check
 from rewrites.rule import rule
 from rewrites.rules.alloc import broadcast_like
 
@@ -31,3 +33,23 @@ def useless_assert(node: Apply, facts: Evidence) -> Variable | None:
     if len(left) == len(conditions):
         return None
     return node.op(value, *left) if left else value
+
+
+@rule(Check)
+def proved_check(node: Apply, facts: Evidence) -> Variable | None:
+    """A check of computed values -> true, once other rewrites have made it provable."""
+    if node.op.on_entry:
+        return None  # The facts rest on it.
+    inference = facts.known.inference
+    inference.known(node.outputs[0])
+    if not all(facts.proves(each.claim) for each in inference.obligations[node]):
+        return None
+    return ps.constant(True)
+
+
+@rule(After)
+def nothing_to_wait_for(node: Apply, facts: Evidence) -> list[Variable] | None:
+    """after(x, true) -> x."""
+    values, tokens = node.inputs[: node.op.count], node.inputs[node.op.count :]
+    is_done = tokens and all(isinstance(token, Constant) for token in tokens)
+    return values if is_done else None

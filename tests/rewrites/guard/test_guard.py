@@ -237,3 +237,13 @@ def test_a_backend_that_cannot_be_guarded_is_refused(mode):
     x = pt.vector("x")
     with rewrites.enabled(), pytest.raises(BackendError, match="cannot guard"):
         pytensor.function([x], x + 1, mode=mode)
+
+
+def test_a_check_goes_once_its_index_has_become_a_constant():
+    x = pt.vector("x", shape=(40,))
+    valid, invalid = (pt.arange(20).cumsum() // k for k in (5, 4))
+    f = compiled([x], x[valid])
+    assert not {"Check", "After"} & set(op_names(f))
+    assert f(ramp(40))[-1] == 39
+    with pytest.raises(IndexRangeError, match="holds 47"):
+        compiled([x], x[invalid])(ramp(40))

@@ -7,9 +7,10 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 import scipy.linalg
+from pytensor.scan.utils import until
 
 from rewrites.mends.mended import MENDS, name_of, stock_entries
-from tests.support import PYTHON, compiled, op_names, ramp, scan
+from tests.support import PYTHON, compiled, op_names, ramp, scan, unrewritten
 
 
 def assigned(x, index, y):
@@ -177,3 +178,40 @@ def test_every_mend_names_a_stock_rewrite():
     assert [
         p for p in patterns if not any(fnmatchcase(name, p) for name in names)
     ] == []
+
+
+SCANS = {
+    "map": lambda x: scan(lambda v: v[None].cumsum()[0] * 2, sequences=[x]),
+    "state": lambda x: scan(
+        lambda v, s: s * 2 + v, sequences=[x], outputs_info=[np.float64(1)]
+    ),
+    "taps": lambda x: scan(
+        lambda v, a, b: a + 2 * b + v,
+        sequences=[x],
+        outputs_info=[{"initial": pt.constant(ramp(2)), "taps": [-2, -1]}],
+    ),
+    "while_state": lambda x: scan(
+        lambda v, s: (s + v, until(v >= 2)), sequences=[x], outputs_info=[np.float64(1)]
+    ),
+    "while": lambda x: scan(lambda v: (v * 2, until(v >= 2)), sequences=[x]),
+}
+PARTS = np.s_[
+    -3:, -3:-1, :2, 1:3, -1:, :-2, 2:, ::-1, -1:-4:-1, -4::2, -2:5, -1, -3, 0, 2
+]
+
+
+@pytest.mark.parametrize("kind", SCANS)
+def test_any_part_of_a_scan_of_few_steps(kind):
+    x = pt.vector("x")
+    whole = SCANS[kind](x)
+    reference = unrewritten([x], whole)
+    for part in PARTS:
+        f = compiled([x], whole[part])
+        for n in range(5):
+            try:
+                expected = reference(ramp(n))[part]
+            except IndexError:
+                with pytest.raises(IndexError):
+                    f(ramp(n))
+            else:
+                np.testing.assert_array_equal(f(ramp(n)), expected, f"{part} of {n}")

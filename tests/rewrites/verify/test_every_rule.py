@@ -13,6 +13,7 @@ from pymc.distributions.dist_math import check_parameters as checked
 
 import rewrites
 from rewrites.broadcasting.ops import Stretch, SumTo
+from rewrites.guard.ops import Check, anchored
 from tests.support import scan
 
 N = 120
@@ -66,6 +67,8 @@ EXAMPLES = {
     "differentiable_overwrite": lambda: x[i].set(y),
     "increment_of_full_rank": lambda: a[GROUP[:6].reshape(2, 3)].inc(x),
     "reciprocal_in_full_precision": lambda: pt.exp(pt.reciprocal(x + y)),
+    "proved_check": lambda: anchored(x, [Check((), (), on_entry=False)()]),
+    "nothing_to_wait_for": lambda: anchored(x, [pt.constant(True)]),
     "arange_of_negative_stop": lambda: pt.arange(n),
     "reshape_to_any_negative": lambda: m.reshape((n, 2)),
     "hide_unit_axes_from_scan": lambda: scan(lambda state, w: state * w, outputs_info=[x], non_sequences=[a[: pt.sign(y.size + 1)]], n_steps=2),
