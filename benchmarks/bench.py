@@ -2,6 +2,7 @@
 
 speed      microseconds per log-density and gradient, as nutpie's sampler calls them
 compile    seconds from a built model to its first gradient, with empty caches
+refit      the same with empty caches, then warm ones, then new data in the same model
 sampling   effective samples per second from a built model, compilation included
 
 Ratios are stock / product: above 1 the product wins. speed and compile exit 0 only if
@@ -47,17 +48,20 @@ def compare_speed(job: Job) -> Comparison:
     return in_new_process(measure.speed, job, **ONE_THREAD)
 
 
-def with_empty_caches(function, job: Job):
+def in_turn(function, *jobs: Job) -> list:
+    """Run the jobs in turn, each in a new process, on caches that start empty."""
     with tempfile.TemporaryDirectory() as cache:
         flags = os.environ.get("PYTENSOR_FLAGS", "")
-        return in_new_process(
-            function,
-            job,
-            PYTENSOR_FLAGS=f"{flags},base_compiledir={cache}",
-            NUMBA_CACHE_DIR=cache,
-            XDG_CACHE_HOME=cache,
-            **ONE_THREAD,
-        )
+        caches = {
+            "PYTENSOR_FLAGS": f"{flags},base_compiledir={cache}",
+            "NUMBA_CACHE_DIR": cache,
+            "XDG_CACHE_HOME": cache,
+        }
+        return [in_new_process(function, job, **caches, **ONE_THREAD) for job in jobs]
+
+
+def with_empty_caches(function, job: Job):
+    return in_turn(function, job)[0]
 
 
 def compare_compile(job: Job) -> Comparison:
@@ -119,12 +123,28 @@ def report_sampling(jobs: list[Job]) -> None:
         print(f"{name:<22}", *cells, flush=True)
 
 
+def report_refits(jobs: list[Job]) -> None:
+    columns = ["cold", "warm", "new data"]
+    print(f"{'stock s / product s':<22}", *(f"{name:>14}" for name in columns))
+
+    def fit_three_times(job: Job):
+        sides = (replace(job, stock=True), job)
+        runs = [
+            in_turn(measure.first_gradient, side, side, replace(side, seed=1))
+            for side in sides
+        ]
+        return [(stock[0], product[0]) for stock, product in zip(*runs, strict=True)]
+
+    for name, pairs in results(fit_three_times, jobs):
+        print(f"{name:<22}", *(f"{a:7.2f} /{b:5.2f}" for a, b in pairs), flush=True)
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("command", choices=["speed", "compile", "sampling"])
+    add("command", choices=["speed", "compile", "refit", "sampling"])
     add("names", nargs="*", metavar="NAME", help="models to run (default: all)")
     add("--stock", action="store_true", help="self-check: stock in the product's place")
     add(
@@ -166,7 +186,7 @@ def main() -> int:
     elif args.command == "compile":
         passed = report_ratios(compare_compile, jobs, "s", args.goal)
     else:
-        report_sampling(jobs)
+        (report_refits if args.command == "refit" else report_sampling)(jobs)
         passed = True
     return 0 if passed else 1
 

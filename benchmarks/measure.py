@@ -38,11 +38,12 @@ class Job:
     frozen: bool
     stock: bool
     jax: bool
+    seed: int = 0
 
     def build(self) -> pm.Model:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ImputationWarning)
-            return load(self.file)["MODELS"][self.name](scale=self.scale)
+            return load(self.file)["MODELS"][self.name](self.scale, self.seed)
 
     def product(self):
         """Return the context in which the product's side is compiled."""
