@@ -7,7 +7,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 ROW = re.compile(
-    r"^(?P<name>\w+) +[\d.]+ +(?P<ours>[\d.]+) .*numba (?P<numba>[\d.]+), jax (?P<jax>[\d.]+)",
+    r"^(?P<name>\w+) +[\d.]+ +(?P<ours>[\d.]+) "
+    r".*numba (?P<numba>[\d.]+), jax (?P<jax>[\d.]+)",
     re.MULTILINE,
 )
 SERIES = {
