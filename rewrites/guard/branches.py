@@ -3,10 +3,13 @@
 from itertools import count
 
 import pytensor.scalar as ps
+from pytensor.compile.ops import deep_copy_op
 from pytensor.conditional.op import IfElse
 from pytensor.graph import Apply, Constant, FunctionGraph, Variable
-from pytensor.graph.rewriting.basic import GraphRewriter
+from pytensor.graph.rewriting.basic import GraphRewriter, get_active_mode
 from pytensor.graph.traversal import toposort
+from pytensor.link.basic import JITLinker
+from pytensor.tensor import TensorType
 from pytensor.tensor.elemwise import Elemwise
 
 from rewrites.guard.ops import After, Check, Wait
@@ -51,10 +54,19 @@ def _separate(
     if not any(isinstance(node.op, Check) for node in nodes):
         return False
     copies: dict[Variable, Variable] = {}
+    checked: set[Apply] = set()
+    is_stepwise = not isinstance(get_active_mode(fgraph).linker, JITLinker)
     for node in nodes:
         inputs = [copies.get(variable, variable) for variable in node.inputs]
+        if isinstance(node.op, Check) or any(v.owner in checked for v in node.inputs):
+            checked.add(node)
+            # These linkers run all readers of a value before an op overwrites it.
+            for k, variable in enumerate(node.inputs if is_stepwise else ()):
+                is_shared = variable.owner and variable.owner not in checked
+                if is_shared and isinstance(variable.type, TensorType):
+                    inputs[k] = deep_copy_op(inputs[k])
         for k, variable in enumerate(node.inputs if _is_fusable(node) else ()):
-            is_apart = variable in copies and _is_fusable(variable.owner)
+            is_apart = variable in copies and _is_fusable(inputs[k].owner)
             if not is_apart and not isinstance(variable, Constant):
                 inputs[k] = After(Wait.VALUES)(inputs[k], mark)
         copy = node.clone_with_new_inputs(inputs)
