@@ -67,7 +67,7 @@ def best_layout(
     The ``scales`` multiply the residual, and are constant within each group too.
     """
     layouts = []
-    for local, common in _splits(mean, can_pool=not scales):
+    for local, common in _splits(mean, rows, can_pool=not scales):
         traced = sources(*(part.value for part in local), *scales)
         if traced.only_data and len(local) <= MAX_LOCAL:
             layout = Layout(local, common, equal_rows(traced.columns, rows))
@@ -78,7 +78,7 @@ def best_layout(
 
 
 def _splits(
-    mean: list[Term], can_pool: bool
+    mean: list[Term], rows: np.ndarray, can_pool: bool
 ) -> Iterator[tuple[list[Local], list[Common]]]:
     """Without ``can_pool``, as for groups that are scaled apart, nothing is common."""
     pooled = {term: _as_common(term) if can_pool else None for term in mean}
@@ -92,7 +92,7 @@ def _splits(
         # Crossed groups: the finest stays local, and the others become indicators.
         finest = max(rest, key=lambda term: len(np.unique(_index_of(term))))
         others = {
-            term: _as_indicators(term)
+            term: _as_indicators(term, rows)
             for term in rest
             if not np.array_equal(_index_of(term), _index_of(finest))
         }
@@ -121,11 +121,11 @@ def _index_of(term: Term) -> np.ndarray:
     return np.empty(0) if index is None or index.ndim != 1 else index
 
 
-def _as_indicators(term: Term) -> Common | None:
+def _as_indicators(term: Term, rows: np.ndarray) -> Common | None:
     index = _index_of(term)
-    used = np.unique(index)
-    if term.atom is None or not len(used):
+    if term.atom is None or not len(index):
         return None
+    used = np.unique(index[rows])  # An entry that only other rows pick may be NaN.
     if len(used) > MAX_COMMON or len(used) * len(index) > MAX_INDICATORS:
         return None
     table = term.atom.owner.inputs[0]

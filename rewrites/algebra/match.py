@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc
@@ -150,6 +150,12 @@ def product(parts: list[tuple[Variable, int]]) -> Variable:
 
 def total(parts: list[Variable]) -> Variable:
     return parts[0] if len(parts) == 1 else pt.add(*parts)
+
+
+def precision_of(summation: Apply) -> str:
+    """Return the dtype in which the terms of a sum may be weighted."""
+    dtypes = {x.type.dtype for x in (*summation.inputs, summation.out)}
+    return "float32" if dtypes == {"float32"} else summation.op.acc_dtype
 
 
 def is_in_a_branch(x: Variable, fgraph: FunctionGraph) -> bool:

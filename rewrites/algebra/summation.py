@@ -26,7 +26,7 @@ def distinct_rows(parts: list[Variable], rows: np.ndarray) -> Groups:
     return Groups(rows, np.arange(len(rows)))
 
 
-def candidate_sums(expansion: Expansion, n: int) -> Iterator[Variable]:
+def candidate_sums(expansion: Expansion, n: int, dtype: str) -> Iterator[Variable]:
     """Yield scalar graphs that each give the sum of the expansion's ``n`` rows."""
     closed: list[Variable] = []
     looped: list[tuple[Term, Groups]] = []
@@ -51,7 +51,7 @@ def candidate_sums(expansion: Expansion, n: int) -> Iterator[Variable]:
         for share in SHARES
     )
     for apart in dict.fromkeys(choices):
-        loops = _Loops(n)
+        loops = _Loops(n, dtype)
         for (term, groups), alone in zip(looped, apart, strict=True):
             loops.add(
                 term, *((groups, term.support) if alone else (joint, slice(None)))
@@ -65,8 +65,8 @@ def candidate_sums(expansion: Expansion, n: int) -> Iterator[Variable]:
 class _Loops:
     """Terms by the rows they are computed on, so that those on the same rows share."""
 
-    def __init__(self, n: int) -> None:
-        self._n = n
+    def __init__(self, n: int, dtype: str) -> None:
+        self._n, self._dtype = n, dtype
         self._loops: dict[bytes, tuple[Selection, list[Variable]]] = {}
 
     def add(self, term: Term, groups: Groups, grouped: np.ndarray | slice) -> None:
@@ -74,13 +74,13 @@ class _Loops:
         key = b"" if whole else groups.first.tobytes()
         select, values = self._loops.setdefault(key, (Selection(groups.first), []))
         if whole:
-            value, support = weighted(term.weight, term.atom), term.support
+            weight, atom, support = term.weight, term.atom, term.support
         else:
-            value = weighted(groups.sum(term.weight[grouped]), select(term.atom))
+            weight, atom = groups.sum(term.weight[grouped]), select(term.atom)
             support = groups.sum(term.support[grouped]) > 0
-        values.append(
-            term.scaling(value if support.all() else pt.switch(support, value, 0))
-        )
+        value = weighted(weight, atom, self._dtype)
+        value = value if support.all() else pt.switch(support, value, 0)
+        values.append(term.scaling(value, value.type.dtype))
 
     def sums(self) -> list[Variable]:
         return [total(values).sum() for _, values in self._loops.values()]

@@ -39,8 +39,8 @@ class Scaling:
     def __bool__(self) -> bool:
         return bool(self.factors or self.gates)
 
-    def __call__(self, x: Variable) -> Variable:
-        x = product([(x, 1), *self.factors])
+    def __call__(self, x: Variable, dtype: str = "float64") -> Variable:
+        x = product([(x.astype(dtype), 1), *self.factors])
         for condition, wanted in self.gates:
             x = pt.switch(condition, x, 0) if wanted else pt.switch(condition, 0, x)
         return x
@@ -227,8 +227,16 @@ def _zero_times_infinity(x: Variable) -> tuple[np.ndarray, Variable] | None:
     return None
 
 
-def weighted(weight: np.ndarray, x: Variable) -> Variable:
-    """Return ``weight * x``, with a scalar for a weight that is the same in each row."""
+def weighted(weight: np.ndarray, x: Variable, dtype: str = "float64") -> Variable:
+    """Return ``weight * x``, with a scalar for a weight that is the same in each row.
+
+    It has the ``dtype`` of the sum, if that holds the weight. A narrower type would wrap
+    or round, and a wider one would widen the gradient.
+    """
+    with np.errstate(all="ignore"):
+        if np.allclose(narrow := weight.astype(dtype), weight, rtol=1e-6, atol=0):
+            weight = narrow
+    x = x.astype(weight.dtype.name)
     if x.type.shape[0] == 1 or (weight != weight[0]).any():
         return constant(weight.reshape(-1, *[1] * (x.type.ndim - 1))) * x
     return x if weight[0] == 1 else constant(weight[0]) * x

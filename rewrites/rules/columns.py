@@ -69,7 +69,7 @@ def _skip_ruled_out_rows(column: Variable, other: Variable, both: Variable) -> V
     """Take ``other`` alone where data makes ``column`` -inf, as a point mass does."""
     parts = operands(column, (ps.Add, ps.Sub))
     if operands(column, ps.Sub):
-        parts[1] = -parts[1]
+        parts[1] = -parts[1].astype(column.type.dtype)
     data = [values for values in map(data_of, parts) if values is not None]
     if (
         len(data) != 1

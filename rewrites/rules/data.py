@@ -22,6 +22,7 @@ from rewrites.algebra.match import (
     is_in_a_branch,
     made_by,
     number_of,
+    precision_of,
     static_size,
 )
 from rewrites.algebra.missing import fails_only_on_nan, tested_for_nan
@@ -57,7 +58,8 @@ def sum_from_statistics(node: Apply, facts: Evidence) -> Variable | None:
         or (expansion := expand(x, n, for_sum=True)) is None
     ):
         return None
-    return _cheapest(list(candidate_sums(expansion, n)), node, n, facts)
+    candidates = candidate_sums(expansion, n, precision_of(node))
+    return _cheapest(list(candidates), node, n, facts)
 
 
 @rule(Sum, stages=[Stage.STABLE])
@@ -68,7 +70,8 @@ def sum_distinct_rows(node: Apply, facts: Evidence) -> Variable | None:
         return None
     if (groups := _repeated_rows(x, n, facts)) is None:
         return None
-    terms = weighted(groups.sum(np.ones(n)), Selection(groups.first)(x))
+    counts = groups.sum(np.ones(n))
+    terms = weighted(counts, Selection(groups.first)(x), precision_of(node))
     return _cheapest([terms.sum(node.op.axis)], node, n, facts)
 
 

@@ -17,6 +17,7 @@ from rewrites.algebra.match import (
     gathered,
     is_in_a_branch,
     made_by,
+    precision_of,
     static_size,
 )
 from rewrites.evidence import Evidence
@@ -24,6 +25,7 @@ from rewrites.rule import Stage, rule
 from shape_infer import eq
 
 MAX_NODES = 32  # Of the function that is moved.
+HOLD_COUNTS = ("int64", "uint64", "float32", "float64")
 
 
 @rule(Elemwise, stages=[Stage.STABLE])
@@ -71,7 +73,7 @@ def compute_before_gather(node: Apply, facts: Evidence) -> Variable | None:
 def count_instead_of_gather(node: Apply, facts: Evidence) -> Variable | None:
     """sum(a[i]) -> sum(counts * a), where a is shorter than i."""
     [x], op = node.inputs, node.op
-    if (pair := gathered(x)) is None or np.dtype(op.acc_dtype).kind not in "iuf":
+    if (pair := gathered(x)) is None or op.acc_dtype not in HOLD_COUNTS:
         return None
     a, index = pair
     rank = index.type.ndim
@@ -79,17 +81,16 @@ def count_instead_of_gather(node: Apply, facts: Evidence) -> Variable | None:
     if rank == 0 or not set(range(rank)) <= set(axes):
         return None
     facts.require(len(facts.fgraph.clients[x]) == 1, "nothing else needs the gather")
+    dtype = precision_of(node)
     if (data := data_of(index)) is None:
         _require_shorter([a], index, facts)
-        counts = _counts(a, index).astype(op.acc_dtype)
-        terms = pt.switch(counts > 0, counts * a.astype(op.acc_dtype), 0)
+        counts = _counts(a, index).astype(dtype)
+        terms = pt.switch(counts > 0, counts * a.astype(dtype), 0)
     else:
         used, times = np.unique(data, return_counts=True)
         facts.require(len(used) < data.size, "the index repeats entries")
-        counts = pt.shape_padright(
-            constant(times.astype(op.acc_dtype)), a.type.ndim - 1
-        )
-        terms = counts * _entries(a, used, facts).astype(op.acc_dtype)
+        counts = pt.shape_padright(constant(times.astype(dtype)), a.type.ndim - 1)
+        terms = counts * _entries(a, used, facts).astype(dtype)
     remaining = [0, *(axis - rank + 1 for axis in axes if axis >= rank)]
     return terms.sum(remaining, dtype=node.out.type.dtype, acc_dtype=op.acc_dtype)
 
