@@ -1,4 +1,4 @@
-"""Stock rewrites that read a length off a size, which an empty array does not allow."""
+"""Stock rewrites of reshapes and ranges that miss empty arrays and clamped bounds."""
 
 import math
 from typing import Any
@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Apply, Variable
 from pytensor.tensor.basic import ARange
 from pytensor.tensor.shape import Reshape
+from pytensor.tensor.subtensor import unflatten_index_variables
 
 from rewrites.evidence import Evidence
 from rewrites.mends.mended import mend, new_nodes
@@ -66,3 +67,18 @@ def reshape_to_any_negative(node: Apply, facts: Evidence) -> Variable | None:
         for n, given in zip(lengths, shape, strict=True)
     ]
     return node.op(x, pt.as_tensor(stated))
+
+
+@mend("local_dimshuffle_subtensor")
+def only_entry_of_slice(node: Apply, proposed: Any, facts: Evidence) -> Any:
+    """A slice of one entry need not hold the one at `start`, or the first if it has none."""
+    sliced = node.inputs[0].owner
+    index = unflatten_index_variables(sliced.inputs[1:], sliced.op.idx_list)
+    for entry, n in zip(index, facts.shape(sliced.inputs[0]), strict=False):
+        if isinstance(entry, slice) and entry.start is not None:
+            facts.require(
+                (-n <= facts.value(entry.start)) & (facts.value(entry.start) < n)
+            )
+        elif isinstance(entry, slice) and entry.step is not None:
+            facts.require(facts.value(entry.step) > 0)
+    return proposed

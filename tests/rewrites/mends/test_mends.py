@@ -77,6 +77,11 @@ CASES = {
         [ramp(0, 3)],
         ramp(0, 5),
     ),
+    "last_by_negative_step": (
+        lambda x: pt.specify_shape(x, (2, 2))[:-3:-2].sum(0),
+        [SQUARE],
+        [3, 4],
+    ),
     "all_of_none": (lambda x: pt.zeros_like(x).astype(bool).all(), [ramp(0)], True),
     "any_of_none": (lambda x: pt.ones_like(x).astype(bool).any(), [ramp(0)], False),
     "sum_of_no_infinities": (lambda x: (x * -np.inf).sum(), [ramp(0)], 0),
