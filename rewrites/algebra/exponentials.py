@@ -85,8 +85,10 @@ def _parse(x: Variable) -> Exponential | None:
         elif (exponent := _exponent_of(part)) is not None:
             match operands(exponent, ps.Mul):
                 case [k, v] if (
-                    number := _finite_number(k)
-                ) and v.type == exponent.type:
+                    exponent.type.dtype in FLOATS
+                    and (number := _finite_number(k))
+                    and v.type == exponent.type
+                ):
                     exponent, power = v, power * number
             known = next((v for v in form.multiples if _same(v, exponent)), exponent)
             form.redundant |= known in form.multiples

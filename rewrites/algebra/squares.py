@@ -10,6 +10,7 @@ from pytensor.graph.basic import Variable
 from rewrites.algebra.layouts import Layout, best_layout
 from rewrites.algebra.least_squares import Compressed, compress
 from rewrites.algebra.match import (
+    FLOATS,
     constant,
     data_of,
     factors,
@@ -65,7 +66,7 @@ def sum_of_squares(term: Term) -> Variable | None:
 def _match(atom: Variable, term: Term) -> _Square | None:
     outer = factors(atom)
     found = next((f for f in outer if f[1] == 1 and squared(f[0]) is not None), None)
-    if found is None:
+    if found is None or found[0].type.dtype not in FLOATS:  # Integers wrap around.
         return None
     outer.remove(found)
     inner, residual = [], None

@@ -44,6 +44,8 @@ def power_of_exponentials(node: Apply, facts: Evidence) -> Variable | None:
         return None
     if cost_per_entry(node) < TRANSCENDENTAL or (form := as_exponential(base)) is None:
         return None
+    if (data := data_of(power)) is not None and not np.isfinite(data).all():
+        return None  # 1 ** inf and 1 ** NaN are 1.
     # 0 ** 0 is 1, but exp(0 * -inf) is NaN.
     facts.require(is_positive(power) or 0 not in Ranges()(power), "the power is not 0")
     return broadcast_like(

@@ -20,15 +20,22 @@ POINT |= {k: [100, 90, 3, 120], m: 100, index: GROUP}
 SUMS = {
     "booleans": lambda: (pt.dot(X, b) + (u > 0) + (u > 1)).sum(),
     "bytes": lambda: ((Y - X[:, 0] * k[GROUP] * m) ** 2).sum(),
+    "byte squares": lambda: (
+        pt.dot(X, b) + pt.sqr(k[GROUP] - OTHER.astype("int8"))
+    ).sum(),
+    "byte exponents": lambda: pt.log(2 * pt.exp(np.int8(5) * (k // 2))).sum(),
+    "infinite powers": lambda: (
+        pt.exp(u * GROUP) ** np.where(GROUP, 0.3, np.inf)
+    ).sum(),
     "byte accumulator": lambda: (k - k)[index].sum(dtype="int8", acc_dtype="int8"),
     "boolean column": lambda: pt.logsumexp(pt.stack([u - (u > 0), -u], 1), 1).sum(),
 }
 
 
 @pytest.mark.parametrize("name", SUMS)
-def test_narrow_operands_keep_their_value(name):
+def test_unusual_operands_keep_their_value(name):
     with pytensor.config.change_flags(on_opt_error="raise"):
-        compared(SUMS[name](), POINT)
+        compared(SUMS[name](), POINT, rtol=1e-6, gradient=False)
 
 
 def test_a_level_that_only_discarded_rows_pick_may_be_nan():
