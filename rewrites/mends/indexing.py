@@ -1,4 +1,4 @@
-"""Writes through an index array that may name an entry twice. The last write wins."""
+"""Index arrays that name an entry twice, where the last write wins, or name none."""
 
 from typing import Any
 
@@ -13,8 +13,9 @@ from pytensor.tensor.subtensor import (
 )
 
 from rewrites.evidence import Evidence
-from rewrites.mends.mended import mend
+from rewrites.mends.mended import mend, new_nodes
 from rewrites.rule import Stage, rule
+from shape_infer import IndexRangeError
 
 
 def may_overwrite(node: Apply, fgraph: FunctionGraph | None = None) -> bool:
@@ -95,3 +96,23 @@ def merge_writes_without_repeats(node: Apply, proposed: Any, facts: Evidence) ->
 def increment_by_one_term(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """Of ``x[i].set(x[i] + a + b)`` it keeps `a` alone."""
     return proposed if len(node.inputs[1].owner.inputs) == 2 else None
+
+
+@mend("local_*subtensor*")
+def spare_unread_indices(node: Apply, proposed: Any, facts: Evidence) -> Any:
+    """An index may be out of range if it is broadcast against an empty one, but not alone."""
+    if not isinstance(node.op, AdvancedSubtensor | AdvancedIncSubtensor):
+        return proposed
+    index = node.inputs[len(node.inputs) - node.op.n_index_vars :]
+    arrays = [x for x in index if x.type.ndim]
+    if len({x.type.broadcastable for x in arrays}) < 2 or all(
+        facts.proves(n > 0) for x in arrays for n in facts.shape(x)
+    ):
+        return proposed
+    inference = facts.known.inference
+    for new in new_nodes(proposed, facts):
+        inference.known(new.outputs[0])
+        for each in inference.obligations[new]:
+            if each.error is IndexRangeError:
+                facts.require(each.sufficient | each.claim)
+    return proposed

@@ -29,6 +29,11 @@ CASES = {
         [ramp(3), [0, 0], [7.0, 8.0]],
         [8, 8],
     ),
+    "unread_index": (
+        lambda x, i: pt.alloc(x, 2, x.shape[0])[i, np.array([0])],
+        [ramp(0), np.zeros(0, int)],
+        ramp(0),
+    ),
     "three_terms": (
         lambda x, a, b: x[[0, 2]].set(pt.add(x[[0, 2]], a, b)),
         [ramp(3), ramp(2), 10 * ramp(2)],
