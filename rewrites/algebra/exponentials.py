@@ -1,6 +1,8 @@
 """Products and powers of exponentials, as one exponential."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pytensor.scalar as ps
@@ -23,20 +25,29 @@ MAX_STEPS = 64
 POWERS = {ps.Sqr: 2.0, ps.Sqrt: 0.5, ps.Reciprocal: -1.0, ps.Abs: 1.0, ps.Sign: 0.0}
 
 
+class Exponent(NamedTuple):
+    """A variable as it is broadcast. Matching builds no node: most matches fail."""
+
+    variable: Variable
+    shuffle: DimShuffle | None
+
+    def built(self, dtype: str) -> Variable:
+        x = self.shuffle(self.variable) if self.shuffle else self.variable
+        return x.astype(dtype)
+
+
 @dataclass
 class Exponential:
     """``scale * exp(sum(multiple * x))``, which is positive in real arithmetic."""
 
     scale: np.ndarray = field(default_factory=lambda: np.ones(()))
-    multiples: dict[Variable, float] = field(default_factory=dict)
+    multiples: dict[Exponent, float] = field(default_factory=dict)
     redundant: bool = False  # As written, an exponential appears twice.
-    beyond_sign: set[Variable] = field(default_factory=set)
+    beyond_sign: set[Exponent] = field(default_factory=set)
 
     def exponent(self, dtype: str) -> Variable:
         parts = [
-            x.astype(dtype)
-            if k == 1
-            else constant(np.array(k, dtype)) * x.astype(dtype)
+            x.built(dtype) if k == 1 else constant(np.array(k, dtype)) * x.built(dtype)
             for x, k in self.multiples.items()
             if k != 0
         ]
@@ -56,22 +67,29 @@ class Exponential:
 
 def as_exponential(x: Variable) -> Exponential | None:
     """Match a product of powers of positive data and at least one exponential."""
-    form = _parse(x)
+    return product_as_exponential([(x, 1)])
+
+
+def product_as_exponential(
+    powers: Sequence[tuple[Variable, int]],
+) -> Exponential | None:
+    """Match the product of some variables of one dtype, each to its power."""
+    form = _parse(powers)
     # A sign alone is 0 on underflow, and nothing else would carry its NaN.
     return form if form and form.beyond_sign == form.multiples.keys() else None
 
 
 def is_positive(x: Variable) -> bool:
     """Say whether ``x`` is built from exponentials, and positive in real arithmetic."""
-    return x.type.dtype in FLOATS and _parse(x) is not None
+    return x.type.dtype in FLOATS and _parse([(x, 1)]) is not None
 
 
-def _parse(x: Variable) -> Exponential | None:
-    form = Exponential()
-    stack = [(x, 1.0)]
+def _parse(powers: Sequence[tuple[Variable, int]]) -> Exponential | None:
+    form, dtype = Exponential(), powers[0][0].type.dtype
+    stack = [(x, float(power)) for x, power in reversed(powers)]
     for _ in range(MAX_STEPS):
         if not stack:
-            limits = np.finfo(x.type.dtype)
+            limits = np.finfo(dtype)
             normal = (limits.tiny <= form.scale) & (form.scale <= limits.max)
             return form if form.multiples and normal.all() else None
         part, power = stack.pop()
@@ -80,21 +98,14 @@ def _parse(x: Variable) -> Exponential | None:
                 return None
             with np.errstate(all="ignore"):
                 form.scale = form.scale * data.astype(float) ** power
-        elif part.type.dtype != x.type.dtype:
+        elif part.type.dtype != dtype:
             return None
-        elif (exponent := _exponent_of(part)) is not None:
-            match operands(exponent, ps.Mul):
-                case [k, v] if (
-                    exponent.type.dtype in FLOATS
-                    and (number := _finite_number(k))
-                    and v.type == exponent.type
-                ):
-                    exponent, power = v, power * number
-            known = next((v for v in form.multiples if _same(v, exponent)), exponent)
-            form.redundant |= known in form.multiples
+        elif found := _exponent_of(part):
+            exponent, power = found[0], power * found[1]
+            form.redundant |= exponent in form.multiples
             if power != 0:
-                form.beyond_sign.add(known)
-            form.multiples[known] = form.multiples.get(known, 0) + power
+                form.beyond_sign.add(exponent)
+            form.multiples[exponent] = form.multiples.get(exponent, 0) + power
         elif made_by(part, Alloc):
             stack.append((part.owner.inputs[0], power))
         elif inner := _powers_within(part):
@@ -104,18 +115,28 @@ def _parse(x: Variable) -> Exponential | None:
     return None
 
 
-def _exponent_of(x: Variable) -> Variable | None:
-    if inputs := operands(x, ps.Exp):
-        return inputs[0]
-    if made_by(x, DimShuffle) and (inputs := operands(x.owner.inputs[0], ps.Exp)):
-        return x.owner.op(inputs[0])
-    return None
+def _exponent_of(x: Variable) -> tuple[Exponent, float] | None:
+    """Match ``exp(multiple * exponent)``, with a dimshuffle inside or outside."""
+    outer = _unshuffled(x)
+    if not (inputs := operands(outer.variable, ps.Exp)):
+        return None
+    [exponent], multiple = inputs, 1.0
+    if outer.shuffle:
+        return Exponent(exponent, outer.shuffle), multiple
+    match operands(exponent, ps.Mul):
+        case [k, v] if (
+            exponent.type.dtype in FLOATS
+            and (number := _finite_number(k))
+            and v.type == exponent.type
+        ):
+            exponent, multiple = v, number
+    return _unshuffled(exponent), multiple
 
 
-def _same(x: Variable, y: Variable) -> bool:
-    if made_by(x, DimShuffle) and made_by(y, DimShuffle):
-        return x.owner.op == y.owner.op and x.owner.inputs == y.owner.inputs
-    return x is y
+def _unshuffled(x: Variable) -> Exponent:
+    if made_by(x, DimShuffle):
+        return Exponent(x.owner.inputs[0], x.owner.op)
+    return Exponent(x, None)
 
 
 def _powers_within(x: Variable) -> list[tuple[Variable, float]]:

@@ -7,7 +7,11 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.elemwise import Elemwise
 
 from rewrites.algebra.cost import TRANSCENDENTAL, cost_per_entry, saving
-from rewrites.algebra.exponentials import as_exponential, is_positive
+from rewrites.algebra.exponentials import (
+    as_exponential,
+    is_positive,
+    product_as_exponential,
+)
 from rewrites.algebra.match import (
     FLOATS,
     constant,
@@ -68,7 +72,7 @@ def merge_exponentials(node: Apply, facts: Evidence) -> Variable | None:
         for part, power in parts
         if part.type.dtype == x.type.dtype and is_positive(part)
     ]
-    if not powers or (form := as_exponential(product(powers))) is None:
+    if not powers or (form := product_as_exponential(powers)) is None:
         return None
     if not (
         form.redundant or (len(parts) == 1 and list(form.multiples.values()) == [1])

@@ -23,6 +23,7 @@ from shape_infer.sizes.size import (
     maximum,
     minimum,
     ne,
+    rough_bounds,
     select,
 )
 
@@ -49,6 +50,7 @@ __all__ = [
     "minimum",
     "ne",
     "prove",
+    "rough_bounds",
     "select",
     "substitute",
     "symbols_of",

@@ -45,6 +45,7 @@ from shape_infer.sizes import (
     maximum,
     minimum,
     ne,
+    rough_bounds,
     select,
 )
 
@@ -136,10 +137,13 @@ def fits(size: SizeLike, dtype: str) -> bool:
     if dtype == "int64":
         return True
     least, greatest = (0, None) if dtype == "uint64" else limits_of(dtype)
-    low, high = (size, size) if isinstance(size, int) else Assumptions().bounds(size)
-    return (low is not None and least is not None and least <= low) and (
-        greatest is None or (high is not None and high <= greatest)
-    )
+
+    def holds(low: int | None, high: int | None) -> bool:
+        return (low is not None and least is not None and least <= low) and (
+            greatest is None or (high is not None and high <= greatest)
+        )
+
+    return holds(*rough_bounds(size)) or holds(*Assumptions().bounds(size))
 
 
 def entries_of(
