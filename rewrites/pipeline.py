@@ -10,6 +10,7 @@ from pytensor.compile import optdb
 from rewrites.before_sampling import CheckModel
 from rewrites.guard.branches import SeparateBranches
 from rewrites.guard.passes import PlaceGuard, SealGuard
+from rewrites.handover import HandOverResults
 from rewrites.jax import ConcreteSizes, MovingWindows
 from rewrites.kernels import FuseKernels, SimplifyInnerGraphs
 from rewrites.mends import mend_stock_rewrites
@@ -73,6 +74,7 @@ PASSES = [
     ),
     Pass("shapeproof_kernels", FuseKernels(), ("numba",), FuseKernels.POSITION),
     Pass("shapeproof_seal", SealGuard(), _GUARDED, 200),
+    Pass("shapeproof_handover", HandOverResults(), ("numba",), 201),
 ]
 
 _lock = threading.RLock()

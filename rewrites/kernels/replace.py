@@ -22,6 +22,9 @@ def replace_region(fgraph: FunctionGraph, region: list[Apply]) -> None:
         kernel = Kernel(FrozenFunctionGraph.from_toposort(inputs, outputs, region))
     except UnsupportedError:
         return  # Each node could be lowered alone, but not beside the others.
+    # PyTensor drops the region from its end, and searches lists of users from their start.
+    for var in used:
+        fgraph.clients[var].reverse()
     # From the last, so that no replacement has to edit a node of the region.
     pairs = list(zip(outputs, kernel.make_node(*inputs).outputs, strict=True))
     for old, new in reversed(pairs):
