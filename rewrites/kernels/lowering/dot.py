@@ -56,8 +56,11 @@ def _dot(op: Op, node: Apply, ctx: Context, *factors: Tensor) -> Tensor:
 
 def _by_blas(x: Tensor, y: Tensor, inner: Expr) -> Strided:
     factors = _operand(x), _operand(y)
-    # BLAS leaves the result untouched if the inner length is 0.
-    result = scalar(literal(0, x.dtype)).broadcast((x.shape[0], y.shape[1])).copy()
+    shape = x.shape[0], y.shape[1]
+    if inner.value:
+        result = Strided.empty(x.dtype, shape)
+    else:  # BLAS leaves the result untouched if the inner length is 0.
+        result = scalar(literal(0, x.dtype)).broadcast(shape).copy()
     fill = list(result.buffer.writers)
     product = MatrixProduct(result.buffer, factors, inner, after=fill)
     result.buffer.writers.append(product)

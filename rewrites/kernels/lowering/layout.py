@@ -2,7 +2,7 @@
 
 import itertools
 
-from pytensor.graph import Apply, Op
+from pytensor.graph import Apply, Constant, Op, Variable
 from pytensor.tensor import basic
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
@@ -37,7 +37,10 @@ from rewrites.kernels.lowering.context import Context, UnsupportedError, lower
 from rewrites.kernels.lowering.elemwise import convert
 
 
-def _integers(vector: Tensor, count: int) -> list[Expr]:
+def _integers(variable: Variable, vector: Tensor, count: int) -> list[Expr]:
+    """Lengths are compiled in, unlike other constants: loops and strides rest on them."""
+    if isinstance(variable, Constant):
+        return [literal(int(n)) for n in variable.data.flat]
     return [cast(vector.flat(literal(i)), INDEX) for i in range(count)]
 
 
@@ -103,7 +106,7 @@ def _split(
     op: basic.Split, node: Apply, ctx: Context, x: Tensor, sizes: Tensor
 ) -> list[Tensor]:
     ctx.same(sizes.shape[0], literal(op.len_splits))
-    lengths = [_length(size, ctx) for size in _integers(sizes, op.len_splits)]
+    lengths = [_length(size, ctx) for size in _integers(node.inputs[1], sizes, op.len_splits)]
     *starts, total = itertools.accumulate(lengths, initial=ZERO)
     ctx.same(x.shape[op.axis], total)
     return [_section(x, op.axis, *span) for span in zip(starts, lengths, strict=True)]
@@ -135,7 +138,7 @@ def _diagonal(op: basic.ExtractDiag, node: Apply, ctx: Context, x: Tensor) -> Te
 def _reshape(
     op: Reshape, node: Apply, ctx: Context, x: Tensor, wanted: Tensor
 ) -> Tensor:
-    given, size = _integers(wanted, op.ndim), product(x.shape)
+    given, size = _integers(node.inputs[1], wanted, op.ndim), product(x.shape)
     missing, _ = divide_floor(size, product(select(n < 0, 1, n) for n in given))
     lengths = tuple(select(n < 0, missing, n) for n in given)
     ctx.same(size, product(lengths))
