@@ -150,7 +150,7 @@ class Survey:
         same_message = all_of(map(eq, old.values, new.values))
         holds, would_hold = all_of([old.claim]), all_of([new.claim])
         is_same = (holds & would_hold) | (~holds & ~would_hold & same_message)
-        if self.assumptions.prove(is_same, solver=False) is not Verdict.ALWAYS:
+        if self.assumptions.prove(is_same) is not Verdict.ALWAYS:
             return False
         decision.obligation = replace(obligation, claim=new.claim, message=new)
         return True

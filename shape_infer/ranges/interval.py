@@ -52,9 +52,6 @@ class Interval:
     def is_point(self) -> bool:
         return self.low == self.high and not self.nan
 
-    def without_nan(self) -> "Interval":
-        return Interval(self.low, self.high)
-
     def __contains__(self, value: float) -> bool:
         return self.low <= value <= self.high
 

@@ -75,18 +75,23 @@ def test_an_index_that_changes_with_the_step_is_checked_at_each(linker):
         f(ramp(3), 4)
 
 
-def test_the_last_state_of_a_while_scan_is_checked_without_its_history():
-    start, n = pt.scalar("start"), pt.lscalar("n")
-    states = scan(lambda s: (s + 1, until(s >= 9)), outputs_info=[start], n_steps=n)
-    f = compiled([start, n], states[-1])
-    assert f(0, 100) == 10
+@pytest.mark.parametrize("taps", [[-1], [-2, -1]])
+def test_the_last_state_of_a_while_scan_is_checked_without_its_history(taps):
+    start, n = pt.tensor("start", shape=[None] * (len(taps) - 1)), pt.lscalar("n")
+    states = scan(
+        lambda *s: (s[-1] + 1, until(s[0] >= 10 - len(taps))),
+        outputs_info=[{"initial": start, "taps": taps}],
+        n_steps=n,
+    )
+    f, zero = compiled([start, n], states[-1]), np.zeros([2] * start.ndim)
+    assert f(zero, 2**50) == 10  # No machine could hold that history.
     assert all(
         node.op.on_entry
         for node in f.maker.fgraph.toposort()
         if isinstance(node.op, Check)
     )
     with pytest.raises(IndexRangeError, match="length 0"):
-        f(0, 0)
+        f(zero, 0)
 
 
 def test_a_sequence_of_proved_indices_needs_no_check():
