@@ -56,13 +56,18 @@ def data_of(x: Variable) -> np.ndarray | None:
     for step in reversed(steps):
         op = step.owner.op
         if isinstance(op, DimShuffle):
-            data = data.transpose(op.shuffle + op.drop).reshape(step.type.shape)
+            data = shuffled(data, op)
         else:
             try:
                 data = np.broadcast_to(data, step.type.shape)
             except ValueError:  # The call will raise.
                 return None
     return data
+
+
+def shuffled(data: np.ndarray, op: DimShuffle) -> np.ndarray:
+    shape = [1 if axis == "x" else data.shape[axis] for axis in op.new_order]
+    return data.transpose(op.shuffle + op.drop).reshape(shape)
 
 
 def number_of(x: Variable) -> float | None:

@@ -7,6 +7,7 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import All, Any, Dot, Sum
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
+from rewrites.algebra.cells import as_rows
 from rewrites.algebra.cost import (
     LEAST_SAVING,
     SPECIAL,
@@ -86,6 +87,24 @@ def sum_from_moments(node: Apply, facts: Evidence) -> Variable | None:
     count, given = found
     few = Selection(np.arange(count), given)(x).sum(node.op.axis)
     return _cheapest([constant(n / count) * few], node, n, facts)
+
+
+@rule(Sum, stages=[Stage.STABLE])
+def sum_table_from_statistics(node: Apply, facts: Evidence) -> Variable | None:
+    """Sum a table of terms, such as units by times, as if each cell were a row."""
+    [table], dtype = node.inputs, node.out.type.dtype
+    while made_by(table, Sum) and table.type.dtype == dtype:
+        [table] = table.owner.inputs
+    is_total = node.out.type.ndim == 0 and table.type.ndim > 1
+    if not (is_total and table.type.dtype == dtype and dtype in FLOATS):
+        return None
+    if (n := static_size(table)) is None or n < MIN_ROWS:
+        return None
+    x = as_rows(table)
+    if x is None or (expansion := expand(x, n, for_sum=True)) is None:
+        return None
+    candidates = candidate_sums(expansion, n, precision_of(node))
+    return _cheapest(list(candidates), node, n, facts)
 
 
 @rule(Dot, stages=[Stage.STABLE])

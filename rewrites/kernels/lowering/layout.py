@@ -106,7 +106,9 @@ def _split(
     op: basic.Split, node: Apply, ctx: Context, x: Tensor, sizes: Tensor
 ) -> list[Tensor]:
     ctx.same(sizes.shape[0], literal(op.len_splits))
-    lengths = [_length(size, ctx) for size in _integers(node.inputs[1], sizes, op.len_splits)]
+    lengths = [
+        _length(size, ctx) for size in _integers(node.inputs[1], sizes, op.len_splits)
+    ]
     *starts, total = itertools.accumulate(lengths, initial=ZERO)
     ctx.same(x.shape[op.axis], total)
     return [_section(x, op.axis, *span) for span in zip(starts, lengths, strict=True)]

@@ -56,6 +56,7 @@ EXAMPLES = {
     "fold_data": lambda: pt.sin(TIMES * pt.alloc(X[:, :1], N, 3)) @ b,
     "sum_from_statistics": lambda: (((X[:, 0] - a[GROUP]) ** 2).sum(), ((COUNT - X @ b) ** 2).sum()),
     "sum_from_moments": lambda: (((X - b) / a) ** 2).sum(),
+    "sum_table_from_statistics": lambda: pt.gammaln(COUNT.reshape(-1, 3) % 2 + 1 + b).sum(),
     "dot_with_itself": lambda: pt.dot(r := COUNT - X @ b, r),
     "sum_distinct_rows": lambda: pt.tanh(COUNT[:, None] * b).sum(0),
     "split_rows_on_data": lambda: pt.tanh(pt.switch(FLAG, pt.erf(X @ b), pt.arctan(X @ a))).sum(),
