@@ -111,3 +111,6 @@ MODELS = {
         bambi_beta,
     )
 }
+
+# Far from the mode stock's gradient overflows to NaN, so this is compared nearer in.
+UNDERFLOWS = {"bambi_gamma"}
