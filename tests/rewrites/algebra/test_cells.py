@@ -8,7 +8,13 @@ from pytensor.tensor.special import xlogy
 
 from rewrites import journal
 from rewrites.algebra import cells
-from tests.rewrites.algebra.support import compared, largest, rewritten, vector
+from tests.rewrites.algebra.support import (
+    compared,
+    largest,
+    rewritten,
+    value_and_gradient,
+    vector,
+)
 
 UNITS, TIMES = 30, 40
 rng = np.random.default_rng(0)
@@ -65,6 +71,14 @@ def test_the_table_stays(name):
 def test_a_table_past_the_limit_stays(monkeypatch):
     monkeypatch.setattr(cells, "MAX_CELLS", Y.size - 1)
     assert not fires(SHRINKS["counts by column"]())[0]
+
+
+def test_a_mean_of_1e8_costs_no_accuracy():
+    data, at = 1e8 + Y, 1e8 + POINT[b]
+    new = rewritten(((data - b) ** 2).sum())
+    expected = ((data.astype(np.longdouble) - at) ** 2).sum()
+    assert largest(new) < Y.size / 4
+    np.testing.assert_allclose(value_and_gradient(new, {b: at})[0], expected, 1e-12)
 
 
 def test_an_assertion_still_raises():

@@ -5,6 +5,7 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 
+from rewrites.algebra import cells
 from tests.rewrites.algebra.support import (
     compared,
     largest,
@@ -102,7 +103,8 @@ def test_data_that_has_no_finite_square(odd):
 @pytest.mark.parametrize(
     "terms", [(X - b) ** 3, (1e8 + X - b) ** 2, (X - b) ** 2 / WEIGHT[:, None]]
 )
-def test_moments_stand_in_only_for_a_well_scaled_quadratic(terms):
+def test_moments_stand_in_only_for_a_well_scaled_quadratic(terms, monkeypatch):
+    monkeypatch.setattr(cells, "MAX_CELLS", 0)  # Or statistics by column would.
     assert largest(compared(terms.sum(), POINT)) >= N
 
 
