@@ -6,9 +6,9 @@ from pytensor.graph.basic import Variable
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.special import LogAddExp, XLog1PY, XLogY
 
 from rewrites.algebra.match import (
+    ELEMENTWISE,
     constant,
     data_of,
     gathered,
@@ -86,8 +86,7 @@ def _steps(table: Variable) -> dict[Variable, list[Variable]]:
 def _operands(x: Variable) -> list[Variable]:
     if made_by(x, (Alloc, CheckAndRaise)):
         return x.owner.inputs[:1]
-    is_elementwise = made_by(x, (Elemwise, LogAddExp, XLog1PY, XLogY))
-    return x.owner.inputs if is_elementwise and x.owner.nout == 1 else []
+    return x.owner.inputs if made_by(x, ELEMENTWISE) and x.owner.nout == 1 else []
 
 
 def _labelled(x: Variable) -> tuple[Variable, np.ndarray] | None:

@@ -11,6 +11,7 @@ from pytensor.graph.fg import FunctionGraph
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.special import LogAddExp, XLog1PY, XLogY
 from pytensor.tensor.subtensor import AdvancedSubtensor
 from pytensor.tensor.type import DenseTensorType
 
@@ -19,6 +20,7 @@ from shape_infer.ranges import Ranges
 FLOATS = ("float32", "float64")
 MAX_FACTORS = 32
 MAX_USERS = 64
+ELEMENTWISE = (Elemwise, LogAddExp, XLog1PY, XLogY)
 
 
 def made_by(x: Variable, op_class: type | tuple[type, ...]) -> bool:

@@ -17,18 +17,16 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.special import (
-    LogAddExp,
     LogSoftmax,
     LogSumExp,
     Softmax,
-    XLog1PY,
-    XLogY,
 )
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from rewrites.algebra.folding import evaluate
 from rewrites.algebra.groups import Column
 from rewrites.algebra.match import (
+    ELEMENTWISE,
     constant,
     data_of,
     gathered,
@@ -56,7 +54,7 @@ def _input_axes(x: Variable, axis: int) -> list[int | None] | None:
         return None
     op, inputs = x.owner.op, x.owner.inputs
     shared: list[int | None] = [None] * (len(inputs) - 1)
-    if isinstance(op, Elemwise | LogAddExp | XLogY | XLog1PY):
+    if isinstance(op, ELEMENTWISE):
         missing = [x.type.ndim - v.type.ndim for v in inputs]
         return [
             _unless_broadcast(v, axis - k) for v, k in zip(inputs, missing, strict=True)

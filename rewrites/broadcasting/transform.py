@@ -11,8 +11,6 @@ from pytensor.graph.traversal import explicit_graph_inputs, toposort
 from pytensor.scan.op import Scan
 from pytensor.tensor.basic import Alloc, PermuteRowElements
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.special import LogAddExp, XLog1PY, XLogY
 from pytensor.tensor.subtensor import (
     AdvancedIncSubtensor,
     AdvancedSubtensor,
@@ -21,6 +19,7 @@ from pytensor.tensor.subtensor import (
     unflatten_index_variables,
 )
 
+from rewrites.algebra.match import ELEMENTWISE
 from rewrites.broadcasting.axes import Lengths, Operands
 from rewrites.broadcasting.ops import length_of
 from rewrites.inner_graphs import core_op, with_inner_graph
@@ -32,8 +31,6 @@ from shape_infer.errors import IndexRangeError
 from shape_infer.inference import Inference
 from shape_infer.obligations import Axis
 from shape_infer.sizes import Assumptions
-
-_ELEMENTWISE = (Elemwise, LogAddExp, XLog1PY, XLogY)
 
 
 def numpy_broadcasting(outputs: Any) -> Any:
@@ -92,7 +89,7 @@ def _rebuilt(node: Apply, op: Op, inputs: list[Variable]) -> Apply:
 def _stretch_inputs(node: Apply, operands: Operands) -> Op:
     """Stretch a node's inputs where they may need it, and return the op to take them."""
     op, everything = node.op, range(len(node.inputs))
-    if isinstance(op, _ELEMENTWISE):
+    if isinstance(op, ELEMENTWISE):
         operands.broadcast(everything)
     elif isinstance(op, Blockwise):
         operands.broadcast(everything, op.batch_ndim(node))

@@ -52,15 +52,9 @@ def fold_data(node: Apply, facts: Evidence) -> Variable | None:
 def sum_from_statistics(node: Apply, facts: Evidence) -> Variable | None:
     """Sum each term from statistics of the data, or once for each distinct row."""
     [x] = node.inputs
-    n = _rows_summed(node, facts)
-    if (
-        n is None
-        or x.type.ndim != 1
-        or (expansion := expand(x, n, for_sum=True)) is None
-    ):
+    if (n := _rows_summed(node, facts)) is None or x.type.ndim != 1:
         return None
-    candidates = candidate_sums(expansion, n, precision_of(node))
-    return _cheapest(list(candidates), node, n, facts)
+    return _from_statistics(x, node, n, facts)
 
 
 @rule(Sum, stages=[Stage.STABLE])
@@ -101,10 +95,7 @@ def sum_table_from_statistics(node: Apply, facts: Evidence) -> Variable | None:
     if (n := static_size(table)) is None or n < MIN_ROWS:
         return None
     x = as_rows(table)
-    if x is None or (expansion := expand(x, n, for_sum=True)) is None:
-        return None
-    candidates = candidate_sums(expansion, n, precision_of(node))
-    return _cheapest(list(candidates), node, n, facts)
+    return None if x is None else _from_statistics(x, node, n, facts)
 
 
 @rule(Dot, stages=[Stage.STABLE])
@@ -203,6 +194,15 @@ def _repeated_rows(x: Variable, n: int, facts: Evidence) -> Groups | None:
     groups = equal_rows(traced.columns, np.arange(n))
     facts.require(len(groups) < n, "the data has repeated rows")
     return groups
+
+
+def _from_statistics(
+    x: Variable, node: Apply, n: int, facts: Evidence
+) -> Variable | None:
+    if (expansion := expand(x, n, for_sum=True)) is None:
+        return None
+    candidates = candidate_sums(expansion, n, precision_of(node))
+    return _cheapest(list(candidates), node, n, facts)
 
 
 def _cheapest(
