@@ -9,7 +9,7 @@ import pymc as pm
 import rewrites
 from benchmarks.density import NumbaDensity
 from benchmarks.measure import TIMING_RADII, best_microseconds, points_around
-from rewrites.journal import recording
+from rewrites.engine.journal import recording
 from shape_infer import ShapeError
 
 N_SCHOOLS, N_PUPILS = 60, 6000

@@ -22,7 +22,7 @@ from pytensor.graph import FunctionGraph, rewrite_graph
 
 import rewrites
 import shape_infer
-from rewrites.database import Sweeps
+from rewrites.engine.database import Sweeps
 from rewrites.guard.passes import PlaceGuard
 from rewrites.kernels import FuseKernels
 

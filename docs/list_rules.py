@@ -27,7 +27,7 @@ def page() -> str:
             families[module].append(rule)
     lines = [HEAD]
     for module, rules in sorted(
-        families.items(), key=lambda f: ("mends" in f[0], f[0])
+        families.items(), key=lambda f: ("stock_fixes" in f[0], f[0])
     ):
         name = module.rpartition(".")[2]
         shared = set.intersection(*map(tags_of, rules)) & {f"shapeproof_{name}", "mend"}

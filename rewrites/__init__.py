@@ -2,12 +2,12 @@
 
 import rewrites.rules  # noqa: F401
 from rewrites.broadcasting import numpy_broadcasting
-from rewrites.database import database
+from rewrites.engine.database import database
+from rewrites.engine.rule import RuleError, Stage, rule
 from rewrites.explain import Explanation, explain
 from rewrites.gradient import grad
 from rewrites.pipeline import disable, enable, enabled
-from rewrites.rule import RuleError, Stage, rule
-from rewrites.sampling import sample
+from rewrites.samplers.sample import sample
 from rewrites.verify import VerificationError, verify
 
 __all__ = [

@@ -10,9 +10,9 @@ from pytensor.graph import FunctionGraph, Variable, graph_replace
 from pytensor.graph.traversal import toposort
 from pytensor.scan.op import Scan
 
+from rewrites.engine.inner_graphs import core_op, with_inner_graph
 from rewrites.guard.ops import anchored, prepare_for_numba
-from rewrites.inner_graphs import core_op, with_inner_graph
-from rewrites.mends.indexing import with_right_gradient
+from rewrites.stock_fixes.indexing import with_right_gradient
 from shape_infer.decide import Status, eager_nodes
 from shape_infer.declared import declared_shape
 from shape_infer.queries import survey_of

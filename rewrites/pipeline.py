@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 from pytensor.compile import optdb
 
-from rewrites.before_sampling import CheckModel
+from rewrites.backends.jax.passes import ConcreteSizes, MovingWindows
+from rewrites.engine.registries import unregister
+from rewrites.engine.rule import Stage
+from rewrites.engine.stages import StageDatabase, StartOfPass
 from rewrites.guard.branches import SeparateBranches
 from rewrites.guard.passes import PlaceGuard, SealGuard
-from rewrites.handover import HandOverResults
-from rewrites.jax import ConcreteSizes, MovingWindows
 from rewrites.kernels import FuseKernels, SimplifyInnerGraphs
-from rewrites.mends import mend_stock_rewrites
-from rewrites.mends.scan import RestoreRowShapes
-from rewrites.registries import unregister
-from rewrites.rule import Stage
-from rewrites.stages import StageDatabase, StartOfPass
+from rewrites.samplers.check import CheckModel
+from rewrites.samplers.nutpie_functions import HandOverResults
+from rewrites.stock_fixes import mend_stock_rewrites
+from rewrites.stock_fixes.scan import RestoreRowShapes
 
 
 class Pass(NamedTuple):

@@ -5,7 +5,7 @@ from shape_infer.broadcasting import broadcast_shapes
 from shape_infer.checking import check
 from shape_infer.declared import tensor
 from shape_infer.errors import DimensionWarning, IndexRangeError, ShapeError
-from shape_infer.facts import Facts, facts_of
+from shape_infer.facts.feature import Facts, facts_of
 from shape_infer.printing import dprint
 from shape_infer.queries import shape_of
 from shape_infer.registry import register

@@ -11,7 +11,7 @@ from pytensor.graph.traversal import toposort
 
 from shape_infer.dims import Dims
 from shape_infer.errors import ShapeError
-from shape_infer.inference import Inference
+from shape_infer.facts.inference import Inference
 from shape_infer.inner import InnerGraph
 from shape_infer.obligations import Condition, Obligation
 from shape_infer.probes import Measure

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pytensor.graph import Variable
 
 from shape_infer.declared import declared_shape
-from shape_infer.inference import Inference
+from shape_infer.facts.inference import Inference
 from shape_infer.obligations import Axis, Obligation
 from shape_infer.sizes import (
     Size,

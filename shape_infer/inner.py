@@ -6,6 +6,7 @@ from pytensor.compile.builders import FinalizedOpFromGraph
 from pytensor.graph import Op, Variable
 
 from shape_infer.describe import describe
+from shape_infer.facts.values import as_size
 from shape_infer.probes import Measure
 from shape_infer.scope import Scope, Shape
 from shape_infer.sizes import (
@@ -17,7 +18,6 @@ from shape_infer.sizes import (
     minimum,
     substitute,
 )
-from shape_infer.values import as_size
 
 
 class InnerGraph:

@@ -10,7 +10,7 @@ from pytensor.graph.fg import AbstractFunctionGraph
 from pytensor.graph.traversal import apply_ancestors, graph_inputs
 
 from shape_infer.decide import Survey
-from shape_infer.inference import Inference
+from shape_infer.facts.inference import Inference
 from shape_infer.labels import names_of_lengths
 from shape_infer.scope import Shape
 from shape_infer.sizes import substitute

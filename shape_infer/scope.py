@@ -13,6 +13,7 @@ from pytensor.graph import Apply, Variable
 
 from shape_infer.broadcasting import ONLY_STATIC_ONES, Meeting, aligned
 from shape_infer.errors import IndexRangeError, ShapeError
+from shape_infer.facts.values import Span, as_size
 from shape_infer.obligations import Axis, Obligation
 from shape_infer.probes import Measure
 from shape_infer.sizes import (
@@ -26,10 +27,9 @@ from shape_infer.sizes import (
     select,
     symbols_of,
 )
-from shape_infer.values import Span, as_size
 
 if TYPE_CHECKING:
-    from shape_infer.inference import Inference
+    from shape_infer.facts.inference import Inference
 
 type Shape = tuple[SizeLike, ...]
 
@@ -241,7 +241,7 @@ class Scope:
 
     def stand_in(self, variable: Variable, **known: Any) -> Variable:
         """Fix what is known of a variable that is in no graph, and return it."""
-        from shape_infer.inference import Known
+        from shape_infer.facts.inference import Known
 
         if "shape" not in known:
             known["shape"] = tuple(

@@ -6,8 +6,8 @@ from pytensor.graph import FunctionGraph
 from pytensor.link.vm import VMLinker
 
 import rewrites
+from rewrites.engine.journal import recording
 from rewrites.guard.placement import place_guard
-from rewrites.journal import recording
 from shape_infer.decide import Status
 from shape_infer.queries import survey_of
 from shape_infer.sizes import evaluate, symbols_of

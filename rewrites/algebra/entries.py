@@ -19,7 +19,7 @@ from rewrites.algebra.match import (
     number_of,
     total,
 )
-from shape_infer.ranges.order import fixed_slice
+from shape_infer.facts.ranges.order import fixed_slice
 
 MAX_DEPTH = 40  # Bounds the recursion.
 MAX_WIDTH = 8  # Of a matrix that is written out column by column.

@@ -15,7 +15,7 @@ from pytensor.tensor.special import LogAddExp, XLog1PY, XLogY
 from pytensor.tensor.subtensor import AdvancedSubtensor
 from pytensor.tensor.type import DenseTensorType
 
-from shape_infer.ranges import Ranges
+from shape_infer.facts.ranges import Ranges
 
 FLOATS = ("float32", "float64")
 MAX_FACTORS = 32

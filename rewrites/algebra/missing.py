@@ -19,9 +19,9 @@ from rewrites.algebra.match import (
     operands,
     static_size,
 )
-from shape_infer.ranges import NAN, Interval, Ranges
-from shape_infer.ranges.arithmetic import STRICT
-from shape_infer.ranges.order import differenced
+from shape_infer.facts.ranges import NAN, Interval, Ranges
+from shape_infer.facts.ranges.arithmetic import STRICT
+from shape_infer.facts.ranges.order import differenced
 
 TOTAL_FUNCTIONS = (
     *(ps.Neg, ps.Abs, ps.Sqr, ps.Exp, ps.Expm1),

@@ -11,7 +11,7 @@ from rewrites.guard.ops import check
 from shape_infer.broadcasting import Meeting, aligned, stretches_to
 from shape_infer.describe import describe
 from shape_infer.errors import ShapeError
-from shape_infer.inference import Inference
+from shape_infer.facts.inference import Inference
 from shape_infer.obligations import Axis, Condition
 from shape_infer.probes import Measure
 from shape_infer.scope import Scope, is_static_one

@@ -56,7 +56,7 @@ class Resize(GuardOp):
     __props__: tuple[str, ...] = ("axis",)
     backends = (
         *GuardOp.backends,
-        *(f"{__package__}.backends.{name}" for name in ("numba", "jax")),
+        *(f"rewrites.backends.{name}.broadcasting" for name in ("numba", "jax")),
     )
     params_type = Generic()
 
@@ -64,7 +64,7 @@ class Resize(GuardOp):
         self.axis = axis
         self.view_map = {0: [0]}
         prepare_for_numba()
-        import_module(f"{__package__}.backends.numba")
+        import_module("rewrites.backends.numba.broadcasting")
         import_module(f"{__package__}.passes").register_passes()
 
     def make_node(self, x: Variable, length: Any, *tokens: Variable) -> Apply:

@@ -13,9 +13,9 @@ from pytensor.graph.traversal import toposort
 from pytensor.scan.op import Scan
 from pytensor.tensor.elemwise import Elemwise
 
+from rewrites.backends.jax.passes import ConcreteSizes
 from rewrites.broadcasting.ops import Resize, Stretch
 from rewrites.guard import is_guarded
-from rewrites.jax import ConcreteSizes
 
 _REASON = "numpy_broadcasting"
 #: Ops that cost less to repeat along an axis than their result costs to store and load.
@@ -94,7 +94,7 @@ def _is_only_read(fgraph: FunctionGraph, variable: Variable) -> bool:
 @graph_rewriter
 def prepare_for_jax(fgraph: FunctionGraph) -> None:
     if _nodes(fgraph, Resize):
-        import_module(f"{__package__}.backends.jax")
+        import_module("rewrites.backends.jax.broadcasting")
         if not is_guarded(fgraph):
             ConcreteSizes().apply(fgraph)
 

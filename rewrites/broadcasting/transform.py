@@ -22,13 +22,13 @@ from pytensor.tensor.subtensor import (
 from rewrites.algebra.match import ELEMENTWISE
 from rewrites.broadcasting.axes import Lengths, Operands
 from rewrites.broadcasting.ops import length_of
-from rewrites.inner_graphs import core_op, with_inner_graph
+from rewrites.engine.inner_graphs import core_op, with_inner_graph
 from shape_infer.broadcasting import aligned
 from shape_infer.decide import eager_nodes
 from shape_infer.describe import describe
 from shape_infer.dims import Dims
 from shape_infer.errors import IndexRangeError
-from shape_infer.inference import Inference
+from shape_infer.facts.inference import Inference
 from shape_infer.obligations import Axis
 from shape_infer.sizes import Assumptions
 

@@ -13,8 +13,8 @@ from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import graph_inputs, toposort
 
+from rewrites.engine.inner_graphs import core_op
 from rewrites.guard.ops import GuardOp
-from rewrites.inner_graphs import core_op
 from shape_infer.decide import Survey
 from shape_infer.describe import describe, op_name
 from shape_infer.printing import shape_text

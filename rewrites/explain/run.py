@@ -9,15 +9,15 @@ from pytensor.graph import FunctionGraph, Variable, clone_replace, rewrite_graph
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import explicit_graph_inputs, graph_inputs
 
-from rewrites import journal
-from rewrites.database import database
+from rewrites.engine import journal
+from rewrites.engine.database import database
+from rewrites.engine.inner_graphs import core_op
 from rewrites.explain.explanation import Explanation, RunTimeCheck
 from rewrites.explain.picture import Sketch
 from rewrites.explain.tallies import tally
 from rewrites.guard import Check
-from rewrites.inner_graphs import core_op
 from rewrites.pipeline import enabled
-from rewrites.sampling import frozen
+from rewrites.samplers.sample import frozen
 from shape_infer import check
 from shape_infer.checking.models import ModelInspection, is_model
 from shape_infer.describe import describe

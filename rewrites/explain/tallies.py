@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from rewrites.journal import Event
+from rewrites.engine.journal import Event
 
 # What a claim about plain integers prints as. It tells a reader nothing.
 _SETTLED = ("True", "False")

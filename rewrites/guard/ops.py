@@ -16,15 +16,15 @@ from pytensor.link.c.type import Generic
 
 import shape_infer
 from rewrites.guard.source import Reading, python_function
-from shape_infer.inference import Inference
+from shape_infer.facts.inference import Inference
+from shape_infer.facts.values import as_size
 from shape_infer.obligations import Condition, Obligation
 from shape_infer.probes import Measure
 from shape_infer.registry import Shapes
 from shape_infer.scope import Scope
 from shape_infer.sizes import SizeLike, Symbol, substitute
-from shape_infer.values import as_size
 
-_BACKENDS = [f"{__package__}.backends.{name}" for name in ("numba", "jax")]
+_BACKENDS = [f"rewrites.backends.{name}.guard" for name in ("numba", "jax")]
 
 
 def prepare_for_numba() -> None:

@@ -12,11 +12,11 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
+from rewrites.engine.inner_graphs import replace_op, with_inner_graph
 from rewrites.guard.ops import After, Check, Wait, anchored, check
-from rewrites.inner_graphs import replace_op, with_inner_graph
 from shape_infer import IndexRangeError, ShapeError, facts_of
 from shape_infer.decide import Decision, Status, Survey, eager_nodes
-from shape_infer.inference import Inference
+from shape_infer.facts.inference import Inference
 from shape_infer.inner import InnerGraph
 from shape_infer.xtensor import lower_labelled_ops
 

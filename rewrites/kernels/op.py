@@ -16,7 +16,7 @@ class Kernel(HasInnerFunction, Op):
 
     def __init__(self, fgraph: FrozenFunctionGraph):
         # Here, so that unpickling registers the op with numba too.
-        import rewrites.kernels.dispatch  # noqa: F401
+        import rewrites.backends.numba.kernels  # noqa: F401
 
         self.fgraph = fgraph
         self.program = lower_program(fgraph)

@@ -5,8 +5,8 @@ from pytensor.graph import Apply, Variable
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import Elemwise
 
-from rewrites.evidence import Evidence
-from rewrites.rule import rule
+from rewrites.engine.evidence import Evidence
+from rewrites.engine.rule import rule
 from shape_infer.sizes import ClaimLike, all_of, eq
 
 

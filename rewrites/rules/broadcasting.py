@@ -4,8 +4,8 @@ import pytensor.tensor as pt
 from pytensor.graph import Apply, Variable
 
 from rewrites.broadcasting.ops import Stretch, SumTo
-from rewrites.evidence import Evidence
-from rewrites.rule import rule
+from rewrites.engine.evidence import Evidence
+from rewrites.engine.rule import rule
 from rewrites.rules.alloc import broadcast_like
 from shape_infer.sizes import eq
 

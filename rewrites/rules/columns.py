@@ -10,10 +10,10 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 from rewrites.algebra.entries import Entries, is_narrow
 from rewrites.algebra.match import FLOATS, data_of, operands, total
 from rewrites.algebra.missing import pointwise_nan_source
-from rewrites.evidence import Evidence
-from rewrites.rule import Stage, rule
+from rewrites.engine.evidence import Evidence
+from rewrites.engine.rule import Stage, rule
 from rewrites.rules.alloc import broadcast_like
-from shape_infer.ranges import Ranges
+from shape_infer.facts.ranges import Ranges
 
 MIN_ROWS = 64  # With fewer, the extra nodes cost more than they save.
 

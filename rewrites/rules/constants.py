@@ -11,8 +11,8 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, IncSubtensor
 from pytensor.tensor.variable import TensorConstant
 
-from rewrites.evidence import Evidence
-from rewrites.rule import Stage, rule
+from rewrites.engine.evidence import Evidence
+from rewrites.engine.rule import Stage, rule
 from shape_infer.broadcasting import aligned
 from shape_infer.sizes import eq
 

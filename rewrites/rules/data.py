@@ -31,8 +31,8 @@ from rewrites.algebra.moments import is_quadratic, matching_rows
 from rewrites.algebra.rows import MAX_PLACES, Selection, sources, spans_fewer_than
 from rewrites.algebra.summation import candidate_sums
 from rewrites.algebra.terms import expand, weighted
-from rewrites.evidence import Evidence
-from rewrites.rule import Stage, rule
+from rewrites.engine.evidence import Evidence
+from rewrites.engine.rule import Stage, rule
 
 MIN_ROWS = 8
 REACH = 48  # Row-wise variables that a rule looks at beyond those it could remove.

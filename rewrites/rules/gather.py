@@ -20,8 +20,8 @@ from rewrites.algebra.match import (
     precision_of,
     static_size,
 )
-from rewrites.evidence import Evidence
-from rewrites.rule import Stage, rule
+from rewrites.engine.evidence import Evidence
+from rewrites.engine.rule import Stage, rule
 from shape_infer import eq
 
 MAX_NODES = 32  # Of the function that is moved.

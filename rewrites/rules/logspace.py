@@ -25,10 +25,10 @@ from rewrites.algebra.match import (
     product,
     squared,
 )
-from rewrites.evidence import Evidence
-from rewrites.rule import Stage, rule
+from rewrites.engine.evidence import Evidence
+from rewrites.engine.rule import Stage, rule
 from rewrites.rules.alloc import broadcast_like
-from shape_infer.ranges import Ranges
+from shape_infer.facts.ranges import Ranges
 
 
 @rule(pt.log, stages=[Stage.STABLE])

@@ -27,9 +27,9 @@ from rewrites.algebra.missing import (
     spoilers,
     tested_for_nan,
 )
-from rewrites.evidence import Evidence
-from rewrites.rule import Stage, rule
-from shape_infer.ranges import Interval, Ranges
+from rewrites.engine.evidence import Evidence
+from rewrites.engine.rule import Stage, rule
+from shape_infer.facts.ranges import Interval, Ranges
 
 MAX_NODES = 200  # Of a condition, or of a checked expression, that are looked at.
 

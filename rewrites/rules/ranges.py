@@ -12,10 +12,10 @@ from rewrites.algebra.cost import keeps_checks
 from rewrites.algebra.match import constant, data_of, number_of, operands
 from rewrites.algebra.missing import TESTS
 from rewrites.algebra.rows import Selection
-from rewrites.evidence import Evidence
-from rewrites.rule import Stage, rule
+from rewrites.engine.evidence import Evidence
+from rewrites.engine.rule import Stage, rule
 from rewrites.rules.alloc import broadcast_like
-from shape_infer.ranges import Interval, Ranges
+from shape_infer.facts.ranges import Interval, Ranges
 
 # At its pole a log leaves these a finite value only behind a switch of its own.
 PLAIN = (ps.Add, ps.Sub, ps.Mul, ps.Neg, ps.Sqr, ps.Switch, ps.Log)

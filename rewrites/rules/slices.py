@@ -10,8 +10,8 @@ from pytensor.tensor.subtensor import (
     unflatten_index_variables,
 )
 
-from rewrites.evidence import Evidence
-from rewrites.rule import rule
+from rewrites.engine.evidence import Evidence
+from rewrites.engine.rule import rule
 from shape_infer.ops.indexing import slice_length
 from shape_infer.sizes import ClaimLike, SizeLike, eq
 

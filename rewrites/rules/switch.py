@@ -5,9 +5,9 @@ import pytensor.tensor as pt
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.raise_op import CheckAndRaise
 
-from rewrites.evidence import Evidence
+from rewrites.engine.evidence import Evidence
+from rewrites.engine.rule import rule
 from rewrites.guard import After, Check
-from rewrites.rule import rule
 from rewrites.rules.alloc import broadcast_like
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from pytensor.graph import Apply, FunctionGraph, Variable
 from pytensor.tensor.subtensor import AdvancedIncSubtensor
 
-from rewrites.inner_graphs import replace_op
+from rewrites.engine.inner_graphs import replace_op
 
 
 class _Scatter(AdvancedIncSubtensor):

@@ -10,8 +10,8 @@ from pytensor.graph.rewriting.basic import GraphRewriter, NodeRewriter
 from pytensor.graph.rewriting.db import RewriteDatabase
 from pytensor.graph.traversal import apply_ancestors
 
-from rewrites.database import database
-from rewrites.rule import Rule
+from rewrites.engine.database import database
+from rewrites.engine.rule import Rule
 from rewrites.verify.graphs import random_graphs
 from rewrites.verify.outcomes import difference, outcome_of, show, show_value
 from rewrites.verify.trials import Example, Rewrite, Trial
@@ -109,7 +109,7 @@ def verify(
 def _as_rewrite(subject: Any) -> Rewrite | None:
     if isinstance(subject, str):
         if subject not in database.rules:
-            raise ValueError(f"rewrites.database has no rule named {subject!r}")
+            raise ValueError(f"rewrites.engine.database has no rule named {subject!r}")
         return database.rules[subject]
     if isinstance(subject, RewriteDatabase):
         return subject.query("+fast_run")

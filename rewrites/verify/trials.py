@@ -18,11 +18,11 @@ from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.link.vm import VMLinker
 from pytensor.tensor.rewriting.shape import ShapeFeature
 
-from rewrites import journal
+from rewrites.engine import journal
+from rewrites.engine.rule import Rule
 from rewrites.guard.passes import SealGuard
 from rewrites.guard.placement import place_guard
 from rewrites.pipeline import enabled
-from rewrites.rule import Rule
 from rewrites.verify.reference import as_meant
 from shape_infer import ShapeError
 

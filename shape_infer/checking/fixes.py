@@ -7,7 +7,7 @@ from pytensor.graph import Variable
 
 from shape_infer.decide import Decision
 from shape_infer.describe import as_written, describe
-from shape_infer.inference import Inference
+from shape_infer.facts.inference import Inference
 from shape_infer.obligations import Axis
 from shape_infer.sizes import SizeLike
 

@@ -12,7 +12,7 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.random.type import RandomType
 
-from shape_infer.inference import Inference
+from shape_infer.facts.inference import Inference
 from shape_infer.probes import Measure
 from shape_infer.sizes import SizeLike, Symbol, substitute, symbols_of
 

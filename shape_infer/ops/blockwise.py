@@ -9,10 +9,10 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.subtensor import Subtensor
 
 from shape_infer.describe import describe
+from shape_infer.facts.values import Span
 from shape_infer.ops.linalg import by_signature
 from shape_infer.registry import Shapes, infer_shape, register
 from shape_infer.scope import Scope
-from shape_infer.values import Span
 
 #: How many ops back the items of an integer batch are followed.
 MAX_DEPTH = 8

@@ -18,11 +18,11 @@ from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.sort import ArgSortOp, SortOp
 
 from shape_infer.errors import ShapeError
+from shape_infer.facts.values import as_claim
 from shape_infer.probes import Measure
 from shape_infer.registry import Shapes, register
 from shape_infer.scope import Scope
 from shape_infer.sizes import symbols_of
-from shape_infer.values import as_claim
 
 
 @register(Elemwise)

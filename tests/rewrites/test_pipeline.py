@@ -116,7 +116,7 @@ import pytensor, pytensor.tensor as pt, rewrites
 from pytensor.compile.aliasing import Supervisor
 from pytensor.graph import FunctionGraph, rewrite_graph
 from benchmarks.models import MODELS
-from rewrites.sampling import frozen
+from rewrites.samplers.sample import frozen
 rewrites.enable()
 for model in (MODELS["mrp"](0.1), frozen(MODELS["radon"](1)), frozen(MODELS["zinb"](0.1))):
     logp = rewrite_graph(model.logp(), include=["canonicalize", "stabilize"])

@@ -6,8 +6,8 @@ import pytest
 from pytensor.raise_op import Assert
 from pytensor.tensor.special import xlogy
 
-from rewrites import journal
 from rewrites.algebra import cells
+from rewrites.engine import journal
 from tests.rewrites.algebra.support import (
     compared,
     largest,

@@ -14,7 +14,7 @@ from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
 from pytensor.raise_op import Assert
 
 import rewrites
-from rewrites.kernels import frame, machine
+from rewrites.backends.numba import frame, machine
 from rewrites.kernels.op import Kernel
 
 x, n = pt.dvector("x"), pt.lscalar("n")

@@ -4,7 +4,7 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 
-from rewrites.kernels import machine
+from rewrites.backends.numba import machine
 from rewrites.kernels.codegen import parts
 
 LENGTHS = [0, 1, 1, 2, 2, 3, 3, 4, 5, 5, 8, 9, 17, 33, 70]

@@ -18,7 +18,7 @@ from pytensor.tensor.shape import Shape
 
 import rewrites
 from rewrites import VerificationError, verify
-from rewrites.rule import Rule
+from rewrites.engine.rule import Rule
 
 x, y = pt.vectors("x", "y")
 

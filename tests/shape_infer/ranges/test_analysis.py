@@ -4,7 +4,7 @@ import pytensor.tensor as pt
 import pytest
 from pytensor.compile.mode import Mode
 
-from shape_infer.ranges import NAN, Interval, Ranges
+from shape_infer.facts.ranges import NAN, Interval, Ranges
 
 inf = np.inf
 UNARY = [

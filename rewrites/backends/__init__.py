@@ -1,0 +1,1 @@
+"""What each backend needs to run our ops. Each module is imported when first needed."""

@@ -1,0 +1,1 @@
+"""Our ops under JAX, and the passes that let it trace a graph."""

@@ -1,0 +1,1 @@
+"""How rules are written, selected, ordered and run."""

@@ -1,0 +1,1 @@
+"""All that knows PyMC's samplers or nutpie."""

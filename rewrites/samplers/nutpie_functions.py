@@ -1,0 +1,26 @@
+"""The pass that finds nutpie's functions."""
+
+from pytensor.compile.aliasing import alias_root
+from pytensor.compile.ops import deep_copy_op
+from pytensor.graph import FunctionGraph
+from pytensor.graph.rewriting.basic import GraphRewriter
+
+#: What nutpie calls the one input of both of its functions.
+_POINT = "_unconstrained_point"
+
+
+class HandOverResults(GraphRewriter):
+    """Ends each of nutpie's functions with a `Handover`."""
+
+    def apply(self, fgraph: FunctionGraph) -> None:
+        first = [variable.name for variable in fgraph.inputs[:1]]
+        if fgraph.update_mapping is None or first != [_POINT]:
+            return
+        from rewrites.samplers.nutpie_results import Handover  # It loads numba.
+
+        results = fgraph.outputs[: len(fgraph.outputs) - len(fgraph.update_mapping)]
+        # PyTensor would add these copies after the handover, and so undo it.
+        results = [v if alias_root(v).owner else deep_copy_op(v) for v in results]
+        for k, new in enumerate(Handover(len(results)).make_node(*results).outputs):
+            client = fgraph.get_output_client(k)
+            fgraph.change_node_input(*client, new, "shapeproof_handover")

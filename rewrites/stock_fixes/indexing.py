@@ -1,0 +1,118 @@
+"""Index arrays that name an entry twice, where the last write wins, or name none."""
+
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.graph import Apply, FunctionGraph, Variable
+from pytensor.tensor.rewriting.subtensor import _advanced_indices_jointly_unique
+from pytensor.tensor.subtensor import (
+    AdvancedIncSubtensor,
+    AdvancedSubtensor,
+    _sum_grad_over_bcasted_dims,
+    indices_from_subtensor,
+)
+
+from rewrites.engine.evidence import Evidence
+from rewrites.engine.rule import Stage, rule
+from rewrites.stock_fixes.mended import mend, new_nodes
+from shape_infer import IndexRangeError
+
+
+def may_overwrite(node: Apply, fgraph: FunctionGraph | None = None) -> bool:
+    """Say whether a node writes values of which some may be lost to later ones."""
+    op = node.op
+    if not isinstance(op, AdvancedIncSubtensor):
+        return False
+    index = indices_from_subtensor(node.inputs[2:], op.idx_list)
+    is_overwriting = op.set_instead_of_inc or op.ignore_duplicates
+    return is_overwriting and not _advanced_indices_jointly_unique(index, fgraph)
+
+
+class LastWriteWins(AdvancedIncSubtensor):
+    """`AdvancedIncSubtensor` whose gradient is 0 for the values that are overwritten."""
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
+        gradients = super().pullback(inputs, outputs, cotangents)
+        x, y, *index = inputs
+        if x.type.dtype[0] != "f":
+            return gradients
+        read = AdvancedSubtensor(self.idx_list)
+        write = AdvancedIncSubtensor(self.idx_list, set_instead_of_inc=True)
+        region = read(cotangents[0], *index)
+        turn = pt.arange(region.size).reshape(tuple(region.shape))
+        turn = pt.specify_shape(turn, region.type.shape)
+        last = read(write(pt.zeros_like(x, dtype="int64"), turn, *index), *index)
+        gradients[1] = _sum_grad_over_bcasted_dims(
+            y, pt.switch(pt.eq(last, turn), region, 0)
+        )
+        return gradients
+
+
+def with_right_gradient(node: Apply, fgraph: FunctionGraph | None = None) -> Any:
+    """Return the op to differentiate in place of a node's, or None if that will do."""
+    if type(node.op) is not AdvancedIncSubtensor or not may_overwrite(node, fgraph):
+        return None
+    return LastWriteWins(**node.op._props_dict())
+
+
+@rule(AdvancedIncSubtensor, stages=[Stage.STABLE], tags=["mend"])
+def differentiable_overwrite(node: Apply, facts: Evidence) -> Variable | None:
+    """x[i].set(y) -> the same, with a gradient that is right where `i` repeats."""
+    is_final = facts.fgraph.update_mapping is not None
+    op = None if is_final else with_right_gradient(node, facts.fgraph)
+    return op and op(*node.inputs)
+
+
+@rule(AdvancedIncSubtensor, tags=["mend"])
+def increment_of_full_rank(node: Apply, facts: Evidence) -> Variable | None:
+    """x[i].inc(y) -> x[i].inc(y[None]): `np.add.at` misreads a vector it broadcasts."""
+    x, y, *index = node.inputs
+    if node.op.set_instead_of_inc or (x.type.ndim, y.type.ndim, len(index)) != (
+        1,
+        1,
+        1,
+    ):
+        return None
+    rank = index[0].type.ndim
+    return node.op(x, pt.atleast_Nd(y, n=rank), *index) if rank > 1 else None
+
+
+@mend("local_read_of_write_same_indices")
+def read_back_without_repeats(node: Apply, proposed: Any, facts: Evidence) -> Any:
+    """``x[i].set(y)[i]`` is `y` only if `i` names no entry twice."""
+    return None if may_overwrite(node.inputs[0].owner, facts.fgraph) else proposed
+
+
+@mend("local_write_of_write_same_indices")
+def merge_writes_without_repeats(node: Apply, proposed: Any, facts: Evidence) -> Any:
+    """The merged write would count each repeat, where one of the two ignores them."""
+    writes = [node, node.inputs[0].owner]
+    ignores = any(getattr(write.op, "ignore_duplicates", False) for write in writes)
+    is_lossy = ignores and any(may_overwrite(write, facts.fgraph) for write in writes)
+    return None if is_lossy else proposed
+
+
+@mend("local_set_to_inc_subtensor")
+def increment_by_one_term(node: Apply, proposed: Any, facts: Evidence) -> Any:
+    """Of ``x[i].set(x[i] + a + b)`` it keeps `a` alone."""
+    return proposed if len(node.inputs[1].owner.inputs) == 2 else None
+
+
+@mend("local_*subtensor*")
+def spare_unread_indices(node: Apply, proposed: Any, facts: Evidence) -> Any:
+    """An index may be out of range if it is broadcast against an empty one, but not alone."""
+    if not isinstance(node.op, AdvancedSubtensor | AdvancedIncSubtensor):
+        return proposed
+    index = node.inputs[len(node.inputs) - node.op.n_index_vars :]
+    arrays = [x for x in index if x.type.ndim]
+    if len({x.type.broadcastable for x in arrays}) < 2 or all(
+        facts.proves(n > 0) for x in arrays for n in facts.shape(x)
+    ):
+        return proposed
+    inference = facts.known.inference
+    for new in new_nodes(proposed, facts):
+        inference.known(new.outputs[0])
+        for each in inference.obligations[new]:
+            if each.error is IndexRangeError:
+                facts.require(each.sufficient | each.claim)
+    return proposed

@@ -1,0 +1,1 @@
+"""What is known of a graph: shapes, integer values, real ranges and data."""

@@ -1,6 +1,0 @@
-"""Bounds on the values of tensors, as floating-point arithmetic computes them."""
-
-from shape_infer.ranges.analysis import Ranges
-from shape_infer.ranges.interval import FALSE, NAN, TRUE, Interval
-
-__all__ = ["FALSE", "NAN", "TRUE", "Interval", "Ranges"]

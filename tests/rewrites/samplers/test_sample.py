@@ -1,0 +1,176 @@
+import numpy as np
+import nutpie
+import pymc as pm
+import pytensor
+import pytest
+import xarray
+from pytensor.compile import optdb
+
+import rewrites
+import shape_infer
+from rewrites.engine import journal
+from rewrites.guard import Check
+
+QUICK = {"draws": 30, "tune": 30, "chains": 1, "quiet": True, "random_seed": 1}
+LABELS = np.arange(12) % 3
+TRACE = xarray.Dataset(
+    {"level": (("chain", "draw", "town"), np.zeros((1, 1, 3)))},
+    {"chain": [0], "draw": [0], "town": list("abc")},
+)
+
+
+def shops(labels=LABELS):
+    with pm.Model(coords={"town": list("abc"), "shop": range(12)}) as model:
+        town_idx = pm.Data("town_idx", labels, dims="shop")
+        sold = pm.Data("sold", 10.0 * LABELS, dims="shop")
+        level = pm.Normal("level", 0, 100, dims="town")
+        pm.Normal("sales", level[town_idx], observed=sold, dims="shop")
+    return model
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """The graphs of the gradients that nutpie samples with."""
+    graphs, sample = [], nutpie.sample
+
+    def spy(model, **kwargs):
+        graphs.append(model.logp_func.maker.fgraph)
+        return sample(model, **kwargs)
+
+    monkeypatch.setattr(nutpie, "sample", spy)
+    return graphs
+
+
+@pytest.fixture
+def received(monkeypatch):
+    """The arguments that `pm.sample` is given."""
+    arguments = {}
+    monkeypatch.setattr(pm, "sample", lambda draws, **kwargs: arguments.update(kwargs))
+    return arguments
+
+
+def has_check(fgraph):
+    return any(isinstance(node.op, Check) for node in fgraph.apply_nodes)
+
+
+def test_both_ways_reach_nutpie_and_return_the_same(compiled):
+    model, names = shops(), set(optdb._names)
+    with journal.recording() as events:
+        ours = rewrites.sample(model=model, **QUICK)
+    assert any(event.unproved is None for event in events)
+    assert set(optdb._names) == names
+    with rewrites.enabled(), journal.recording() as events, model:
+        plain = pm.sample(**QUICK)
+    assert any(event.unproved is None for event in events)
+
+    frozen, changeable = compiled
+    # With frozen data all is proved, and the rules leave no variable with a row a shop.
+    assert not has_check(frozen)
+    assert not any(12 in getattr(v.type, "shape", ()) for v in frozen.variables)
+    assert has_check(changeable)
+
+    assert set(ours.children) == set(plain.children)
+    for group in ("constant_data", "observed_data"):
+        xarray.testing.assert_equal(ours[group].dataset, plain[group].dataset)
+    assert ours.posterior["level"].coords["town"].values.tolist() == list("abc")
+    means = ours.posterior["level"].mean(("chain", "draw"))
+    np.testing.assert_allclose(means, [0, 10, 20], atol=1)
+    model.set_data("town_idx", LABELS[::-1])
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda model: rewrites.sample(model=model),
+        lambda model: pm.sample(model=model),
+        lambda model: pm.sample(model=model, nuts_sampler="pymc"),
+        lambda model: pm.sample_prior_predictive(model=model),
+        lambda model: pm.sample_posterior_predictive(TRACE, model=model),
+        lambda model: nutpie.compile_pymc_model(model),
+    ],
+)
+def test_the_same_message_before_sampling(start):
+    model = shops(LABELS + 1)
+    with pytest.raises(IndexError) as expected:
+        shape_infer.check(model)
+    with rewrites.enabled(), pytest.raises(IndexError) as caught:
+        start(model)
+    assert str(caught.value) == str(expected.value)
+
+
+def test_data_may_be_set_after_compiling():
+    model = shops(LABELS + 1)
+    with rewrites.enabled(), model:
+        logp = model.compile_logp(mode=pytensor.Mode("py", "fast_run"))
+    model.set_data("town_idx", LABELS)
+    assert np.isfinite(logp({"level": np.zeros(3)}))
+
+
+def test_predictions_need_no_observations():
+    with pm.Model():
+        x = pm.Data("x", np.ones(4))
+        pm.Normal("y", pm.Normal("b") * x, observed=np.ones(4), shape=x.shape)
+        pm.set_data({"x": np.ones(2)})
+        with rewrites.enabled():
+            draws = pm.sample_posterior_predictive(
+                [{"b": np.array(0.0)}],
+                return_inferencedata=False,
+                progressbar=False,
+                compile_kwargs={"mode": "FAST_COMPILE"},
+            )
+    assert draws["y"].shape[-1] == 2
+
+
+def test_predictions_from_a_trace_that_is_longer_than_the_new_coords():
+    model = shops()
+    model.set_dim("town", 2, list("ab"))
+    with rewrites.enabled():
+        draws = pm.sample_posterior_predictive(
+            TRACE,
+            model=model,
+            freeze_vars=["level"],
+            return_inferencedata=False,
+            progressbar=False,
+            compile_kwargs={"mode": "FAST_COMPILE"},
+        )
+    assert draws["sales"].shape[-1] == 12
+
+
+def test_the_copy_keeps_the_settings(received):
+    with pm.Model("shop", check_bounds=False) as model:
+        a, _ = pm.Normal("a", initval=2.0), pm.Normal("b")
+        rewrites.sample(initvals=[{a: 1.0}, {"b": 3.0}, None])
+    copy = received["model"]
+    assert copy is not model
+    assert copy.check_bounds is False
+    assert copy.rvs_to_initial_values[copy["shop::a"]] == 2
+    assert received["initvals"] == [{"shop::a": 1.0}, {"shop::b": 3.0}, None]
+
+
+def test_no_copy_where_an_argument_is_bound_to_the_model(received):
+    with pm.Model() as model:
+        a = pm.Normal("a")
+        for bound in (
+            {"step": object()},
+            {"callback": print},
+            {"compile_kwargs": {"jitter_rvs": {a}}},
+        ):
+            rewrites.sample(**bound)
+            assert received["model"] is model
+
+
+def test_no_copy_where_pymc_cannot_make_one(received):
+    with pm.Model() as model:
+        pm.Normal("a", initval=pm.Data("start", 1.0) * 2)
+        rewrites.sample()
+        assert received["model"] is model
+        with pm.Model("part") as part:
+            rewrites.sample()
+        assert received["model"] is part
+
+
+def test_a_failure_leaves_the_rules_off():
+    names = set(optdb._names)
+    with pytest.raises(ValueError, match="random_seed"):
+        rewrites.sample(model=shops(), random_seed=-1)
+    assert set(optdb._names) == names
