@@ -7,7 +7,6 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Constant, Variable
-from pytensor.graph.replace import _vectorize_node
 from pytensor.link.c.type import Generic
 from pytensor.tensor.blockwise import vectorize_node_fallback
 from pytensor.tensor.elemwise import Elemwise
@@ -18,6 +17,7 @@ from rewrites.guard.ops import GuardOp, prepare_for_numba
 from shape_infer import ShapeError
 from shape_infer.registry import Shapes
 from shape_infer.scope import Scope
+from shape_infer.upstream import register_vectorize
 
 MISFIT = "an axis of length {0} does not broadcast to length {1}"
 MAX_LOOK_BACK = 8
@@ -164,7 +164,7 @@ def _shape(op: Resize, node: Apply, scope: Scope) -> Shapes:
     return [op.resized(scope.shape(x), *scope.lengths([length]))]
 
 
-@_vectorize_node.register(Resize)
+@register_vectorize(Resize)
 def _vectorize(
     op: Resize, node: Apply, x: Variable, length: Variable, *tokens: Variable
 ) -> Apply:
@@ -174,6 +174,6 @@ def _vectorize(
     return type(op)(op.axis + added).make_node(x, length.squeeze(), *tokens)
 
 
-@_vectorize_node.register(AxisLength)
+@register_vectorize(AxisLength)
 def _vectorize_length(op: AxisLength, node: Apply, x: Variable) -> Apply:
     return AxisLength(op.i + x.type.ndim - node.inputs[0].type.ndim).make_node(x)

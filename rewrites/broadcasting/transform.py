@@ -31,6 +31,7 @@ from shape_infer.errors import IndexRangeError
 from shape_infer.facts.inference import Inference
 from shape_infer.obligations import Axis
 from shape_infer.sizes import Assumptions
+from shape_infer.upstream import props
 
 
 def numpy_broadcasting(outputs: Any) -> Any:
@@ -148,7 +149,7 @@ def _without_masks(
             index.append(grid[entry])
             index[-1].name = f"nonzero({describe(entry)})"
     read = x[tuple(index)].owner
-    properties = op._props_dict() | {"idx_list": read.op.idx_list}
+    properties = props(op) | {"idx_list": read.op.idx_list}
     return type(op)(**properties), read.inputs[1:]
 
 

@@ -10,7 +10,6 @@ from typing import Any
 import pytensor.scalar as ps
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, FunctionGraph, Variable
-from pytensor.graph.replace import _vectorize_node
 from pytensor.link.c.op import COp
 from pytensor.link.c.type import Generic
 
@@ -23,6 +22,7 @@ from shape_infer.probes import Measure
 from shape_infer.registry import Shapes
 from shape_infer.scope import Scope
 from shape_infer.sizes import SizeLike, Symbol, substitute
+from shape_infer.upstream import props, register_vectorize
 
 _BACKENDS = [f"rewrites.backends.{name}.guard" for name in ("numba", "jax")]
 
@@ -46,7 +46,7 @@ class GuardOp(COp):
 
     def __reduce__(self) -> tuple[Any, ...]:
         loaded = [backend for backend in self.backends if backend in sys.modules]
-        return _rebuild, (type(self), self._props(), loaded)
+        return _rebuild, (type(self), tuple(props(self).values()), loaded)
 
     def do_constant_folding(self, fgraph: FunctionGraph, node: Apply) -> bool:
         return False
@@ -252,12 +252,12 @@ def _shapes_of_after(op: After, node: Apply, scope: Scope) -> Shapes:
     ]
 
 
-@_vectorize_node.register(After)
+@register_vectorize(After)
 def _vectorize_after(op: After, node: Apply, *inputs: Variable) -> Apply:
     return op.make_node(*inputs)
 
 
-@_vectorize_node.register(Check)
+@register_vectorize(Check)
 def _vectorize_check(op: Check, node: Apply, *sources: Variable) -> Apply:
     inference = Inference()
     values = {}

@@ -12,6 +12,7 @@ from rewrites.guard.ops import After, Check, Wait, anchored, prepare_for_numba
 from rewrites.guard.placement import place_guard
 from shape_infer import facts_of
 from shape_infer.decide import eager_nodes
+from shape_infer.upstream import has_mode
 
 _REASON = "shapeproof_seal"
 
@@ -31,7 +32,7 @@ class PlaceGuard(GraphRewriter):
     def add_requirements(self, fgraph: FunctionGraph) -> None:
         # Only an inner graph knows its mode before rewriting starts. It was guarded with
         # the graph around it, which knew more than it does.
-        if hasattr(fgraph, "_compile_mode"):
+        if has_mode(fgraph):
             facts_of(fgraph).adopt(None, None)
 
     def apply(self, fgraph: FunctionGraph) -> None:

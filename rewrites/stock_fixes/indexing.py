@@ -4,11 +4,9 @@ from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.graph import Apply, FunctionGraph, Variable
-from pytensor.tensor.rewriting.subtensor import _advanced_indices_jointly_unique
 from pytensor.tensor.subtensor import (
     AdvancedIncSubtensor,
     AdvancedSubtensor,
-    _sum_grad_over_bcasted_dims,
     indices_from_subtensor,
 )
 
@@ -16,6 +14,7 @@ from rewrites.engine.evidence import Evidence
 from rewrites.engine.rule import Stage, rule
 from rewrites.stock_fixes.mended import mend, new_nodes
 from shape_infer import IndexRangeError
+from shape_infer.upstream import are_indices_unique, props, sum_grad_over_broadcast
 
 
 def may_overwrite(node: Apply, fgraph: FunctionGraph | None = None) -> bool:
@@ -25,7 +24,7 @@ def may_overwrite(node: Apply, fgraph: FunctionGraph | None = None) -> bool:
         return False
     index = indices_from_subtensor(node.inputs[2:], op.idx_list)
     is_overwriting = op.set_instead_of_inc or op.ignore_duplicates
-    return is_overwriting and not _advanced_indices_jointly_unique(index, fgraph)
+    return is_overwriting and not are_indices_unique(index, fgraph)
 
 
 class LastWriteWins(AdvancedIncSubtensor):
@@ -42,7 +41,7 @@ class LastWriteWins(AdvancedIncSubtensor):
         turn = pt.arange(region.size).reshape(tuple(region.shape))
         turn = pt.specify_shape(turn, region.type.shape)
         last = read(write(pt.zeros_like(x, dtype="int64"), turn, *index), *index)
-        gradients[1] = _sum_grad_over_bcasted_dims(
+        gradients[1] = sum_grad_over_broadcast(
             y, pt.switch(pt.eq(last, turn), region, 0)
         )
         return gradients
@@ -52,7 +51,7 @@ def with_right_gradient(node: Apply, fgraph: FunctionGraph | None = None) -> Any
     """Return the op to differentiate in place of a node's, or None if that will do."""
     if type(node.op) is not AdvancedIncSubtensor or not may_overwrite(node, fgraph):
         return None
-    return LastWriteWins(**node.op._props_dict())
+    return LastWriteWins(**props(node.op))
 
 
 @rule(AdvancedIncSubtensor, stages=[Stage.STABLE], tags=["mend"])

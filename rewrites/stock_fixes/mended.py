@@ -20,6 +20,7 @@ from pytensor.graph.traversal import toposort
 
 from rewrites.engine.evidence import Evidence, HeldBack
 from rewrites.engine.registries import exchange
+from shape_infer.upstream import entry_names
 
 #: From the node, the proposed replacements and the facts, to the right replacements.
 type Mend = Callable[[Apply, Any, Evidence], Any]
@@ -78,7 +79,7 @@ def name_of(rewriter: Any) -> str:
 def stock_entries(database: Any = optdb) -> Iterator[tuple[RewriteDatabase, Any]]:
     """Yield each rewriter in PyTensor's nested databases, with its database."""
     database = getattr(database, "db", database)
-    for name in sorted(database._names):
+    for name in sorted(entry_names(database)):
         if name.startswith("shapeproof"):
             continue
         if isinstance(entry := database[name], RewriteDatabase):

@@ -13,7 +13,6 @@ from pytensor.tensor.linalg.decomposition.qr import QR
 from pytensor.tensor.linalg.decomposition.schur import QZ, Schur
 from pytensor.tensor.linalg.decomposition.svd import SVD
 from pytensor.tensor.linalg.inverse import MatrixInverse, MatrixPinv, TensorInv
-from pytensor.tensor.linalg.products import Expm, Sqrtm
 from pytensor.tensor.linalg.solvers.core import SolveBase
 from pytensor.tensor.linalg.solvers.linear_control import TRSYL
 from pytensor.tensor.linalg.solvers.lstsq import Lstsq, TensorSolve
@@ -23,17 +22,17 @@ from pytensor.tensor.linalg.solvers.tridiagonal import (
 )
 from pytensor.tensor.linalg.summary import Det, SLogDet
 from pytensor.tensor.math import Dot
-from pytensor.tensor.utils import _parse_gufunc_signature
 
 from shape_infer.obligations import Axis
 from shape_infer.registry import Shapes, register
 from shape_infer.scope import Scope
 from shape_infer.sizes import eq, maximum, minimum
+from shape_infer.upstream import MATRIX_FUNCTIONS, parse_gufunc_signature
 
 
 def by_signature(signature: str, operands: list[list[Axis]], scope: Scope) -> Shapes:
     """Apply a gufunc signature to the last axes of some operands."""
-    inputs, outputs = _parse_gufunc_signature(signature)
+    inputs, outputs = parse_gufunc_signature(signature)
     named: dict[str, list[Axis]] = {}
     for names, axes in zip(inputs, operands, strict=True):
         for name, axis in zip(names, axes[len(axes) - len(names) :], strict=True):
@@ -51,7 +50,6 @@ def _follow(signature: str, node: Apply, scope: Scope) -> Shapes:
 @register(Det)
 @register(Dot)
 @register(Eig)
-@register(Expm)
 @register(MatrixInverse)
 @register(MatrixPinv)
 @register(QZ)
@@ -59,10 +57,13 @@ def _follow(signature: str, node: Apply, scope: Scope) -> Shapes:
 @register(SLogDet)
 @register(SolveBase)
 @register(SolveLUFactorTridiagonal)
-@register(Sqrtm)
 @register(TRSYL)
 def own_signature(op: Op, node: Apply, scope: Scope) -> Shapes:
     return _follow(op.gufunc_signature, node, scope)
+
+
+for _function in MATRIX_FUNCTIONS:
+    register(_function)(own_signature)
 
 
 @register(Dot22)

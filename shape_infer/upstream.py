@@ -1,0 +1,74 @@
+"""What differs between the versions that we support, and the private names that we use.
+
+No other module tests a version, or touches a private name of PyTensor, PyMC, nutpie or
+numba. Only PyTensor is imported here: the others load in the function that needs them.
+"""
+
+from typing import Any
+
+from pytensor.compile.aliasing import Supervisor
+from pytensor.compile.mode import Mode
+from pytensor.graph import FunctionGraph, Op
+from pytensor.graph.features import Feature
+from pytensor.graph.replace import _vectorize_node
+from pytensor.graph.rewriting.db import RewriteDatabase, RewriteDatabaseQuery
+from pytensor.tensor.linalg import products
+from pytensor.tensor.rewriting.subtensor import _advanced_indices_jointly_unique
+from pytensor.tensor.subtensor import _sum_grad_over_bcasted_dims
+from pytensor.tensor.utils import _parse_gufunc_signature
+
+# Differences between versions
+
+#: The ops from a square matrix to another. `Sqrtm` is new in PyTensor 3.4.
+MATRIX_FUNCTIONS = [
+    getattr(products, name) for name in ("Expm", "Sqrtm") if hasattr(products, name)
+]
+
+# PyTensor
+
+are_indices_unique = _advanced_indices_jointly_unique
+parse_gufunc_signature = _parse_gufunc_signature
+register_vectorize = _vectorize_node.register
+sum_grad_over_broadcast = _sum_grad_over_bcasted_dims
+
+
+def props(op: Op) -> dict[str, Any]:
+    """Return the values of an op's `__props__`, by name and in order."""
+    return op._props_dict()
+
+
+def feature_of[T: Feature](fgraph: FunctionGraph, kind: type[T]) -> T | None:
+    return next((each for each in fgraph._features if isinstance(each, kind)), None)
+
+
+def supervisor_of(fgraph: FunctionGraph) -> Supervisor | None:
+    return getattr(fgraph, "_supervisor", None)
+
+
+def has_mode(fgraph: FunctionGraph) -> bool:
+    return hasattr(fgraph, "_compile_mode")
+
+
+def query_of(mode: Mode) -> RewriteDatabaseQuery:
+    return mode._optimizer
+
+
+def entry_names(database: RewriteDatabase) -> set[str]:
+    """Return the database's own set of its entries' names, which leaves out tags."""
+    return database._names
+
+
+# numba
+
+
+def llvm_value(struct: Any) -> Any:
+    """Return the LLVM value of one of numba's struct proxies, such as an array."""
+    return struct._getvalue()
+
+
+# nutpie
+
+#: What nutpie calls the one input of both of its functions.
+NUTPIE_POINT = "_unconstrained_point"
+
+# PyMC
