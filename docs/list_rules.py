@@ -4,7 +4,7 @@ import sys
 from collections import defaultdict
 
 from rewrites import Stage, database
-from rewrites.explain.tallies import summary_of
+from rewrites.explain.rule_reports import summary_of
 
 HEAD = """# The rules
 

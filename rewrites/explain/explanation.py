@@ -6,7 +6,7 @@ from html import escape
 from typing import NamedTuple
 
 from rewrites.explain.picture import Sketch
-from rewrites.explain.tallies import Tally
+from rewrites.explain.rule_reports import RuleReport
 
 #: The text is one screen: so many columns, and so many entries in a section.
 WIDTH, MAX_ENTRIES = 100, 16
@@ -41,8 +41,8 @@ class Explanation:
     """What `explain` found. It holds no graph. A notebook shows it with pictures."""
 
     title: str
-    fired: tuple[Tally, ...]
-    held_back: tuple[Tally, ...]
+    fired: tuple[RuleReport, ...]
+    held_back: tuple[RuleReport, ...]
     checks: tuple[RunTimeCheck, ...]
     #: The shared arrays, whose values and lengths no rule may rely on.
     changeable: tuple[str, ...]
@@ -105,11 +105,13 @@ def _clipped(line: str) -> str:
     return line if len(line) <= WIDTH else f"{line[: WIDTH - 2]}.."
 
 
-def _entry(tally: Tally, verb: str) -> list[str]:
-    count = f" x{len(tally.targets)}" * (len(tally.targets) > 1)
-    lines = [f"{tally.rule}{count}: {tally.summary or tally.targets[0]}"]
-    if tally.conditions:
-        lines.append(f"    {verb}: {'; '.join(tally.conditions)}  [{tally.targets[0]}]")
+def _entry(report: RuleReport, verb: str) -> list[str]:
+    count = f" x{len(report.targets)}" * (len(report.targets) > 1)
+    lines = [f"{report.rule}{count}: {report.summary or report.targets[0]}"]
+    if report.conditions:
+        lines.append(
+            f"    {verb}: {'; '.join(report.conditions)}  [{report.targets[0]}]"
+        )
     return lines
 
 
@@ -130,11 +132,11 @@ def _some(texts: Sequence[str], limit: int) -> str:
     return "<br>".join(_code(_clipped(text)) for text in texts[:limit]) + more
 
 
-def _row(tally: Tally) -> tuple[str, str, str]:
+def _row(report: RuleReport) -> tuple[str, str, str]:
     return (
-        f"<b>{escape(tally.rule)}</b><small>{escape(tally.summary)}</small>",
-        _some(tally.targets, 1),
-        _some(tally.conditions, 4) or "<small>by the match and known lengths</small>",
+        f"<b>{escape(report.rule)}</b><small>{escape(report.summary)}</small>",
+        _some(report.targets, 1),
+        _some(report.conditions, 4) or "<small>by the match and known lengths</small>",
     )
 
 

@@ -14,7 +14,7 @@ from rewrites.engine.database import database
 from rewrites.engine.inner_graphs import core_op
 from rewrites.explain.explanation import Explanation, RunTimeCheck
 from rewrites.explain.picture import Sketch
-from rewrites.explain.tallies import tally
+from rewrites.explain.rule_reports import reports_of
 from rewrites.guard import Check
 from rewrites.pipeline import enabled
 from rewrites.samplers.sample import frozen
@@ -53,7 +53,7 @@ def explain(subject: Any, /, *, mode: Any = None, freeze: bool = True) -> Explan
     with enabled(), journal.recording() as events:
         ours = rewrite([])
     stock = rewrite(["shapeproof"])
-    fired, held_back = tally(events, database.rules)
+    fired, held_back = reports_of(events, database.rules)
     shared = [v for v in graph_inputs(written) if isinstance(v, SharedVariable)]
     return Explanation(
         title,

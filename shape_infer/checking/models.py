@@ -92,7 +92,7 @@ class ModelInspection:
         meetings: list[tuple[str | None, str | None, str, Variable]] = [
             (names.get(size), dim, f"axis {axis} of {name}", variable)
             for name, variable, axis, dim, size in self._labelled_axes()
-            if self.graph.present(size) == self._length(dim)
+            if self.graph.current(size) == self._length(dim)
         ]
         for decision in self.graph.survey.decisions:
             fields, node = decision.obligation.fields, outer_node(decision)
@@ -118,13 +118,13 @@ class ModelInspection:
         axes = []
         for size, dim in zip_longest(self._shape(variable), dims):
             dim = dim or self._names_of_lengths.get(unclamped(size))
-            axes.append(f"{dim}=" * bool(dim) + str(self.graph.present(size)))
+            axes.append(f"{dim}=" * bool(dim) + str(self.graph.current(size)))
         return axes
 
     def value_shapes(self) -> dict[Variable, tuple[SizeLike, ...]]:
         """Return the present shape of each input of the log density."""
         return {
-            value: self.graph.present.shape(self.graph.surveyed[like])
+            value: self.graph.current.shape(self.graph.surveyed[like])
             for value, like in self._values.items()
         }
 
@@ -150,7 +150,7 @@ class ModelInspection:
         labels, size = self._model.coords[dim], self._size(dim)
         if labels is not None:
             return len(labels)
-        length = None if size is None else self.graph.present(size)
+        length = None if size is None else self.graph.current(size)
         return length if isinstance(length, int) else None
 
     def _shape(self, variable: Variable) -> tuple[SizeLike, ...]:
@@ -178,7 +178,7 @@ class ModelInspection:
         used = dict.fromkeys(dim for *_, dim, _ in self._labelled_axes())
         for dim in used:
             size, count = self._size(dim), self._length(dim)
-            length = None if size is None else self.graph.present(size)
+            length = None if size is None else self.graph.current(size)
             if isinstance(length, int) and length != count:
                 text = f"the dimension {dim} has length {length}, but {count} labels"
                 fix = f"give new labels too: pm.set_data(..., coords={{{dim!r}: ...}})."
@@ -188,7 +188,7 @@ class ModelInspection:
         """Report variables whose lengths contradict their dims."""
         told = set()
         for name, variable, axis, dim, size in self._labelled_axes():
-            m, n = self.graph.present(size), self._length(dim)
+            m, n = self.graph.current(size), self._length(dim)
             if not isinstance(m, int) or n in (None, m):
                 continue
             # One resized input is one problem, however many variables follow from it.
@@ -205,7 +205,7 @@ class ModelInspection:
 
     def _relabelling(self, variable: Variable, size: SizeLike) -> str:
         dims = self._model.named_vars_to_dims[variable.name]
-        shape = [self.graph.present(length) for length in self._shape(variable)]
+        shape = [self.graph.current(length) for length in self._shape(variable)]
         lengths: list[Any] = [dim and self._length(dim) for dim in dims]
         if is_transposed(shape, lengths):
             return (
@@ -223,9 +223,9 @@ class ModelInspection:
             node = self.graph.surveyed[rv].owner
             if not isinstance(node.op, CategoricalRV):
                 continue
-            count = self.graph.present.shape(node.inputs[-1])[-1]
+            count = self.graph.current.shape(node.inputs[-1])[-1]
             low, high = (
-                self.graph.present(
+                self.graph.current(
                     self._inference.probe(self.graph.surveyed[labels], end)
                 )
                 for end in (Measure.LOWEST, Measure.HIGHEST)

@@ -8,8 +8,8 @@ from textwrap import indent
 from pytensor.graph import Apply, Variable
 from pytensor.graph.traversal import toposort
 
+from shape_infer.checking.current_data import CurrentData
 from shape_infer.checking.fixes import likely_fix
-from shape_infer.checking.present import PresentData
 from shape_infer.decide import Decision, Status
 from shape_infer.errors import IndexRangeError, ShapeError
 from shape_infer.queries import survey_of
@@ -56,7 +56,7 @@ class Inspection:
         self.survey, surveyed = survey_of(outputs)
         #: Each output as it was surveyed: labelled tensors are lowered in a copy.
         self.surveyed = dict(zip(outputs, surveyed, strict=True))
-        self.present = PresentData(self.survey.inference, shapes or {})
+        self.current = CurrentData(self.survey.inference, shapes or {})
         self._nodes = list(
             toposort(
                 [new for old, new in self.surveyed.items() if old not in given],
@@ -77,7 +77,7 @@ class Inspection:
                 or (node is not None and node not in self._places)
             ):
                 continue
-            claim = self.present(decision.outer_claim(decision.obligation.claim))
+            claim = self.current(decision.outer_claim(decision.obligation.claim))
             if facts.prove(claim) is Verdict.NEVER:
                 problem = self._problem(decision, facts)
                 # Swapped axes clash twice at one node, and one fix mends both.
@@ -103,7 +103,7 @@ class Inspection:
 
     def _problem(self, decision: Decision, facts: Assumptions) -> Problem:
         def value_of(size: SizeLike) -> SizeLike:
-            return facts.simplify(self.present(decision.outer_size(size)))
+            return facts.simplify(self.current(decision.outer_size(size)))
 
         error = decision.obligation.condition().failure(value_of)
         fix = likely_fix(decision, self.survey.inference, value_of)

@@ -19,8 +19,8 @@ def explain(subject, **options):
     return rewrites.explain(subject, **{"mode": PYTHON} | options)
 
 
-def by_rule(tallies):
-    return {tally.rule: tally for tally in tallies}
+def by_rule(reports):
+    return {report.rule: report for report in reports}
 
 
 def test_what_fired_held_back_and_is_checked():

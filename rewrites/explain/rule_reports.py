@@ -11,7 +11,7 @@ _SETTLED = ("True", "False")
 
 
 @dataclass(frozen=True)
-class Tally:
+class RuleReport:
     """The matches of one rule that all fired, or that all held back."""
 
     rule: str
@@ -27,9 +27,9 @@ def summary_of(rule: object) -> str:
     return " ".join((rule.__doc__ or "").split("\n\n")[0].split())
 
 
-def tally(
+def reports_of(
     events: Iterable[Event], rules: Mapping[str, object]
-) -> tuple[tuple[Tally, ...], tuple[Tally, ...]]:
+) -> tuple[tuple[RuleReport, ...], tuple[RuleReport, ...]]:
     """Return what fired, and what held back on a condition that could come to hold."""
     fired: dict[str, list[Event]] = defaultdict(list)
     held: dict[str, dict[str, Event]] = defaultdict(dict)
@@ -40,11 +40,11 @@ def tally(
         elif event.unproved not in _SETTLED:
             held[event.rule][event.target] = event
 
-    def summed(name: str, matches: list[Event]) -> Tally:
+    def summed(name: str, matches: list[Event]) -> RuleReport:
         conditions = [
             c for e in matches for c in ([e.unproved] if e.unproved else e.proved)
         ]
-        return Tally(
+        return RuleReport(
             name,
             summary_of(rules[name]) if name in rules else "",
             tuple(event.target for event in matches),

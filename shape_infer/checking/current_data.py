@@ -20,7 +20,7 @@ from shape_infer.sizes import SizeLike, Symbol, substitute, symbols_of
 MAX_ENTRIES = 20_000_000
 
 
-class PresentData:
+class CurrentData:
     """Puts a number in place of each symbol that the data settle."""
 
     def __init__(
