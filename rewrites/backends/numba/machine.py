@@ -83,7 +83,10 @@ def _compile(source: Source) -> Any:
 @cache
 def _link_foreign(name: str, arity: int) -> None:
     """Bind a name from `maths.foreign` to its function in SciPy or the C library."""
-    if name.startswith("scipy."):
+    if name.startswith(("blas.", "lapack.")):
+        library, routine = name.split(".")
+        address = get_cython_function_address(f"scipy.linalg.cython_{library}", routine)
+    elif name.startswith("scipy."):
         from scipy.special import cython_special
 
         function = getattr(cython_special, name.rpartition(".")[2])

@@ -7,13 +7,14 @@ number of the error to raise, counted from 1, with all its memory released.
 """
 
 import itertools
+import math
 import operator
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
-from rewrites.kernels.codegen.blas import emit_product
+from rewrites.kernels.codegen.blas import emit_call
 from rewrites.kernels.codegen.builder import (
     I8,
     I32,
@@ -29,12 +30,12 @@ from rewrites.kernels.codegen.builder import (
 from rewrites.kernels.codegen.evaluator import Body, Evaluator
 from rewrites.kernels.codegen.loops import LoopEmitter
 from rewrites.kernels.codegen.parts import FRAME, HEAP, Parts
+from rewrites.kernels.ir.calls import Call
 from rewrites.kernels.ir.domain import static_size
 from rewrites.kernels.ir.expr import ZERO, cast, product, walk
 from rewrites.kernels.ir.schedule import Loop, Program, schedule_body
 from rewrites.kernels.ir.statements import (
     Buffer,
-    MatrixProduct,
     Repeat,
     Require,
     Statement,
@@ -45,6 +46,7 @@ ENTRY = "kernel"
 ALIGNMENT = 64
 STACK_BUFFER_BYTES, STACK_BYTES = 2**13, 2**16  # Threads may have small stacks.
 MAX_ENTRIES = 2.0**53
+TOO_LONG = "a matrix has an axis of 2**31 entries or more, which BLAS cannot take"
 
 
 @dataclass
@@ -148,8 +150,10 @@ class _KernelEmitter:
                 LoopEmitter(ev, step).emit()
             case Require():
                 self._require(ev.scalar(step.condition), step.error, step.message)
-            case MatrixProduct():
-                emit_product(ev, step)
+            case Call():
+                if not step.fits().value:
+                    self._require(ev.scalar(step.fits()), OverflowError, TOO_LONG)
+                emit_call(ev, step)
             case Repeat():
                 with self.fn.loop(ev.scalar(step.count)) as counter, ev.scope():
                     ev.values[step.counter] = counter
@@ -167,7 +171,7 @@ class _KernelEmitter:
         """Give a buffer its address: among the constants, on the stack or on the heap."""
         itemsize = np.dtype(buffer.dtype).itemsize
         size = static_size(buffer.shape) * itemsize
-        fits = size <= min(STACK_BUFFER_BYTES, STACK_BYTES - self.stack_bytes)
+        room = min(STACK_BUFFER_BYTES, STACK_BYTES - self.stack_bytes)
         if buffer.content is not None:
             self.constants += bytes(
                 -len(self.constants) % (ALIGNMENT if size >= ALIGNMENT else itemsize)
@@ -175,12 +179,11 @@ class _KernelEmitter:
             start = self.fn.load(POINTER, FRAME)
             self.ev.values[buffer] = self.fn.offset(start, I8, len(self.constants))
             self.constants += buffer.content
-        elif fits and buffer not in self.program.outputs:
-            self.stack_bytes += int(size)
-            element = I8 if buffer.dtype == "bool" else Type.of(buffer.dtype)
-            self.ev.values[buffer] = self.parts.allocate(
-                element, max(int(size) // itemsize, 1)
-            )
+        elif size <= room and buffer not in self.program.outputs:
+            words = max(math.ceil(size / 8), 1)
+            words += -words % 8 if words >= 8 else 0  # These are aligned.
+            self.stack_bytes += 8 * words
+            self.ev.values[buffer] = self.parts.allocate(words)
         else:
             self.ev.values[buffer] = self._allocate(buffer, itemsize)
 

@@ -9,7 +9,6 @@ from rewrites.kernels.codegen.builder import (
     POINTER,
     Function,
     Module,
-    Type,
     Value,
 )
 
@@ -36,13 +35,13 @@ class Parts:
             self.functions.append(Function(current.module))
             self.values.clear()
 
-    def allocate(self, element: Type, count: int) -> Value:
+    def allocate(self, words: int) -> Value:
         """Memory on the stack that lasts for the rest of the call."""
         fn = self.functions[-1]
         if len(self.functions) == 1:
-            return fn.allocate(element, count)
-        self.shared_words += count
-        return fn.offset(SHARED, I64, self.shared_words - count)
+            return fn.allocate(I64, words)
+        self.shared_words += words
+        return fn.offset(SHARED, I64, self.shared_words - words)
 
     def fetch(self, key: Hashable) -> Value:
         """Have an earlier part pass a scalar on, and the present part pick it up."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 from rewrites.kernels.ir.expr import INDEX, Expr, Index, Shape, make, walk
 
@@ -85,34 +84,6 @@ class Require(Statement):
     def guard(self, value: Expr) -> Expr:
         """The same value, which nothing may use before this check."""
         return make("checked", value.dtype, value, detail=self)
-
-
-class Factor(NamedTuple):
-    """A matrix, or its transpose, whose rows are contiguous and `pitch` apart."""
-
-    buffer: Buffer
-    offset: Expr
-    pitch: Expr
-    transposed: bool
-
-
-@dataclass(eq=False)
-class MatrixProduct(Statement):
-    """result = left @ right, by BLAS."""
-
-    result: Buffer
-    factors: tuple[Factor, Factor]
-    inner_length: Expr
-
-    def expressions(self) -> list[Expr]:
-        layouts = [expr for x in self.factors for expr in (x.offset, x.pitch)]
-        return [*self.result.shape, self.inner_length, *layouts]
-
-    def operands(self) -> list[Buffer]:
-        return [factor.buffer for factor in self.factors]
-
-    def targets(self) -> list[Buffer]:
-        return [self.result]
 
 
 @dataclass(eq=False)

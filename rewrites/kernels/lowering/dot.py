@@ -6,9 +6,9 @@ from pytensor.graph import Apply, Op
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.math import Dot
 
+from rewrites.kernels.ir.calls import Matrix, call
 from rewrites.kernels.ir.domain import TINY, static_size
 from rewrites.kernels.ir.expr import ONE, Expr, Index, literal, multiply_add
-from rewrites.kernels.ir.statements import Factor, MatrixProduct
 from rewrites.kernels.ir.tensor import Computed, Formula, Strided, Tensor, scalar
 from rewrites.kernels.lowering.context import Context, UnsupportedError, lower
 from rewrites.kernels.lowering.elemwise import convert
@@ -55,29 +55,20 @@ def _dot(op: Op, node: Apply, ctx: Context, *factors: Tensor) -> Tensor:
 
 
 def _by_blas(x: Tensor, y: Tensor, inner: Expr) -> Strided:
-    factors = _operand(x), _operand(y)
-    shape = x.shape[0], y.shape[1]
+    left, right = Matrix.of(x), Matrix.of(y)
+    m, n = shape = x.shape[0], y.shape[1]
     if inner.value:
         result = Strided.empty(x.dtype, shape)
     else:  # BLAS leaves the result untouched if the inner length is 0.
         result = scalar(literal(0, x.dtype)).broadcast(shape).copy()
-    fill = list(result.buffer.writers)
-    product = MatrixProduct(result.buffer, factors, inner, after=fill)
-    result.buffer.writers.append(product)
+    if m is ONE or n is ONE:
+        a, vector, length = (left, right, m) if n is ONE else (right, left, n)
+        flag = a.transposition(n is not ONE)
+        lengths = (length, inner) if flag == "N" else (inner, length)
+        operands = 1.0, a, vector.start, 1, 0.0, result, 1
+        call("blas.gemv", flag, *lengths, *operands, writes=[result])
+    else:
+        flags = right.transposition(True), left.transposition(True)
+        factors = 1.0, right, left, 0.0, Matrix.of(result)
+        call("blas.gemm", *flags, n, m, inner, *factors, writes=[result])
     return result
-
-
-def _operand(x: Tensor) -> Factor:
-    """The matrix where it lies if BLAS can read it there, else a copy."""
-    stored = x.stored()
-    for matrix, transposed in (
-        (stored, False),
-        (stored.transpose([1, 0]).stored(), True),
-    ):
-        (pitch, step), width = matrix.strides, matrix.shape[1]
-        if matrix.is_flat:
-            return Factor(matrix.buffer, matrix.offset, width, transposed)
-        is_wide_enough = pitch.op == "length" or (width <= pitch).value
-        if ONE not in matrix.shape and step is ONE and is_wide_enough:
-            return Factor(matrix.buffer, matrix.offset, pitch, transposed)
-    return _operand(stored.copy())

@@ -156,3 +156,31 @@ def test_a_large_input_of_any_layout_is_read_in_place(compare, monkeypatch):
     value = np.random.default_rng(0).normal(size=(3, 70)).T
     layouts = value, value[::-2], value.copy()
     compare([matrix, weights], outputs, *([x, DATA[:, None]] for x in layouts))
+
+
+def test_a_length_that_blas_cannot_count_raises(as_kernel):
+    left, right = pt.dmatrices("left", "right")
+    function = as_kernel([left, right], [left @ right])
+    assert function(np.empty((0, 2**31 - 1)), np.empty((2**31 - 1, 0)))[0].size == 0
+    with pytest.raises(OverflowError, match="BLAS"):
+        function(np.empty((0, 2**31)), np.empty((2**31, 0)))
+
+
+SMALL_STACK = """
+import threading, numpy as np, pytensor, pytensor.tensor as pt, rewrites
+from rewrites.kernels.codegen import parts
+parts.PART_SIZE = 0
+x = pt.tensor("x", shape=(8000,))
+masks = [(x > i)[::-1] for i in range(8)]
+with rewrites.enabled():
+    total = sum(pt.switch(mask, x, 0).sum() for mask in masks)
+    function = pytensor.function([x], total, mode="NUMBA")
+function(np.ones(8000))
+threading.stack_size(2**18)
+threading.Thread(target=lambda: print(function(np.full(8000, 2.5)))).start()
+"""
+
+
+def test_narrow_buffers_fit_a_thread_with_a_small_stack():
+    done = subprocess.run([sys.executable, "-c", SMALL_STACK], capture_output=True)
+    assert (done.returncode, float(done.stdout or 0)) == (0, 3 * 8000 * 2.5)
