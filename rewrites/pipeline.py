@@ -15,7 +15,9 @@ from rewrites.guard.branches import SeparateBranches
 from rewrites.guard.passes import PlaceGuard, SealGuard
 from rewrites.kernels import FuseKernels, SimplifyInnerGraphs
 from rewrites.samplers.check import CheckModel
+from rewrites.samplers.data import ReadData
 from rewrites.samplers.nutpie_functions import HandOverResults
+from rewrites.samplers.support import RejectOutsideSupport
 from rewrites.stock_fixes import mend_stock_rewrites
 from rewrites.stock_fixes.scan import RestoreRowShapes
 
@@ -39,6 +41,12 @@ _BEFORE_GRADIENT = ("stabilize",)
 PASSES = [
     Pass("shapeproof_check_model", CheckModel(), _GUARDED, -0.6),
     Pass("shapeproof_check_model", CheckModel(), _BEFORE_GRADIENT, "canonicalize"),
+    Pass("shapeproof_present_data", ReadData(), ("fast_run",), -0.58),
+    Pass("shapeproof_present_data", ReadData(), _BEFORE_GRADIENT, "canonicalize"),
+    Pass("shapeproof_support", RejectOutsideSupport(), _GUARDED, -0.55),
+    Pass(
+        "shapeproof_support", RejectOutsideSupport(), _BEFORE_GRADIENT, "canonicalize"
+    ),
     Pass("shapeproof_guard", PlaceGuard(), _GUARDED, -0.5),
     Pass("shapeproof_early_rules", StageDatabase(Stage.EARLY), _RULES, -0.4),
     Pass("shapeproof_guard", PlaceGuard(), _BEFORE_GRADIENT, "canonicalize"),

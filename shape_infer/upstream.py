@@ -8,10 +8,11 @@ from typing import Any
 
 from pytensor.compile.aliasing import Supervisor
 from pytensor.compile.mode import Mode
-from pytensor.graph import FunctionGraph, Op
+from pytensor.graph import FunctionGraph, Op, clone_replace
 from pytensor.graph.features import Feature
 from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.rewriting.db import RewriteDatabase, RewriteDatabaseQuery
+from pytensor.graph.traversal import explicit_graph_inputs
 from pytensor.tensor.linalg import products
 from pytensor.tensor.rewriting.subtensor import _advanced_indices_jointly_unique
 from pytensor.tensor.subtensor import _sum_grad_over_bcasted_dims
@@ -72,3 +73,20 @@ def llvm_value(struct: Any) -> Any:
 NUTPIE_POINT = "_unconstrained_point"
 
 # PyMC
+
+#: It compiles SMC's prior, and then its likelihood, for a vector of floats.
+SMC_COMPILER = "pymc.smc.kernels._logp_forw"
+
+
+def smc_prior(frame: Any, graph: Any) -> Any:
+    """Return the model's prior at the input of the graph that `SMC_COMPILER` compiles."""
+    from pymc.pytensorf import join_nonshared_inputs
+
+    call = frame.f_locals
+    prior = frame.f_back.f_locals["model"].varlogp
+    prior = clone_replace(prior, call.get("replace_int_input", {}))
+    [prior], point = join_nonshared_inputs(
+        call["point"], [prior], call["in_vars"], call["shared"]
+    )
+    roots = explicit_graph_inputs([graph])
+    return clone_replace(prior, {point: next(roots, point)})

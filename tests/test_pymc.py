@@ -155,18 +155,6 @@ def test_discrete_step_samplers_take_the_same_steps():
     assert_same(job)
 
 
-def test_a_discrete_value_outside_its_support_must_not_index():
-    def logp_at_seven(use):
-        with pm.Model() as model, rewrites.enabled():
-            which = use(pm.DiscreteUniform("which", 0, 2))
-            pm.Normal("y", pm.math.constant(RESPONSE[:3])[which], observed=0)
-            return model.compile_logp()({"which": 7})
-
-    assert logp_at_seven(lambda which: which.clip(0, 2)) == -np.inf
-    with pytest.raises(IndexRangeError, match="which holds 7"):
-        logp_at_seven(lambda which: which)
-
-
 def density_and_gradient(build):
     def job():
         model = build()

@@ -17,7 +17,7 @@ from rewrites.explain.picture import Sketch
 from rewrites.explain.rule_reports import reports_of
 from rewrites.guard import Check
 from rewrites.pipeline import enabled
-from rewrites.samplers.sample import frozen
+from rewrites.samplers.data import with_present_data
 from shape_infer import check
 from shape_infer.checking.models import ModelInspection, is_model
 from shape_infer.describe import describe
@@ -34,8 +34,8 @@ def explain(subject: Any, /, *, mode: Any = None, freeze: bool = True) -> Explan
     mode = get_mode(mode)
     if is_model(subject):
         check(subject)
-        model = frozen(subject) if freeze else subject
-        title, written = "log density and gradient", [model.logp()]
+        model, title, written = subject, "log density and gradient", [subject.logp()]
+        written = with_present_data(model, written) if freeze else written
 
         def rewrite(excluded: Sequence[str]) -> FunctionGraph:
             return _as_samplers_do(model, written[0], mode, excluded)

@@ -116,10 +116,12 @@ import pytensor, pytensor.tensor as pt, rewrites
 from pytensor.compile.aliasing import Supervisor
 from pytensor.graph import FunctionGraph, rewrite_graph
 from benchmarks.models import MODELS
-from rewrites.samplers.sample import frozen
+from rewrites.samplers.data import with_present_data
 rewrites.enable()
-for model in (MODELS["mrp"](0.1), frozen(MODELS["radon"](1)), frozen(MODELS["zinb"](0.1))):
-    logp = rewrite_graph(model.logp(), include=["canonicalize", "stabilize"])
+for name, scale in [("mrp", 0.1), ("radon", 1), ("zinb", 0.1)]:
+    model = MODELS[name](scale)
+    [logp] = [model.logp()] if name == "mrp" else with_present_data(model, [model.logp()])
+    logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])
     fgraph = FunctionGraph(outputs=[logp, *pt.grad(logp, model.value_vars)])
     fgraph.attach_feature(Supervisor(fgraph.inputs))
     pytensor.compile.mode.NUMBA.optimizer.rewrite(fgraph)

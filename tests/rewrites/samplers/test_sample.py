@@ -41,14 +41,6 @@ def compiled(monkeypatch):
     return graphs
 
 
-@pytest.fixture
-def received(monkeypatch):
-    """The arguments that `pm.sample` is given."""
-    arguments = {}
-    monkeypatch.setattr(pm, "sample", lambda draws, **kwargs: arguments.update(kwargs))
-    return arguments
-
-
 def has_check(fgraph):
     return any(isinstance(node.op, Check) for node in fgraph.apply_nodes)
 
@@ -63,11 +55,10 @@ def test_both_ways_reach_nutpie_and_return_the_same(compiled):
         plain = pm.sample(**QUICK)
     assert any(event.unproved is None for event in events)
 
-    frozen, changeable = compiled
-    # With frozen data all is proved, and the rules leave no variable with a row a shop.
-    assert not has_check(frozen)
-    assert not any(12 in getattr(v.type, "shape", ()) for v in frozen.variables)
-    assert has_check(changeable)
+    # On known data all is proved, and the rules leave no variable with a row a shop.
+    for fgraph in compiled:
+        assert not has_check(fgraph)
+        assert not any(12 in getattr(v.type, "shape", ()) for v in fgraph.variables)
 
     assert set(ours.children) == set(plain.children)
     for group in ("constant_data", "observed_data"):
@@ -134,39 +125,6 @@ def test_predictions_from_a_trace_that_is_longer_than_the_new_coords():
             compile_kwargs={"mode": "FAST_COMPILE"},
         )
     assert draws["sales"].shape[-1] == 12
-
-
-def test_the_copy_keeps_the_settings(received):
-    with pm.Model("shop", check_bounds=False) as model:
-        a, _ = pm.Normal("a", initval=2.0), pm.Normal("b")
-        rewrites.sample(initvals=[{a: 1.0}, {"b": 3.0}, None])
-    copy = received["model"]
-    assert copy is not model
-    assert copy.check_bounds is False
-    assert copy.rvs_to_initial_values[copy["shop::a"]] == 2
-    assert received["initvals"] == [{"shop::a": 1.0}, {"shop::b": 3.0}, None]
-
-
-def test_no_copy_where_an_argument_is_bound_to_the_model(received):
-    with pm.Model() as model:
-        a = pm.Normal("a")
-        for bound in (
-            {"step": object()},
-            {"callback": print},
-            {"compile_kwargs": {"jitter_rvs": {a}}},
-        ):
-            rewrites.sample(**bound)
-            assert received["model"] is model
-
-
-def test_no_copy_where_pymc_cannot_make_one(received):
-    with pm.Model() as model:
-        pm.Normal("a", initval=pm.Data("start", 1.0) * 2)
-        rewrites.sample()
-        assert received["model"] is model
-        with pm.Model("part") as part:
-            rewrites.sample()
-        assert received["model"] is part
 
 
 def test_a_failure_leaves_the_rules_off():

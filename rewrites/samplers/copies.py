@@ -1,0 +1,60 @@
+"""Changing a copy of a graph. A sampler rewrites nodes that its model may still hold."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+
+from pytensor.compile.builders import SymbolicOp
+from pytensor.graph import Apply, FunctionGraph, Variable
+from pytensor.graph.features import Feature
+from pytensor.graph.rewriting.basic import GraphRewriter
+from pytensor.graph.traversal import toposort
+
+from rewrites.guard import is_guarded
+from shape_infer.upstream import feature_of
+
+
+class _Done(Feature):
+    def __init__(self) -> None:
+        self.passes: set[type] = set()
+
+
+class FirstPass(GraphRewriter):
+    """Replaces the outputs before the guard, once, even from within an equilibrium."""
+
+    def new_outputs(self, outputs: list[Variable]) -> list[Variable]:
+        raise NotImplementedError
+
+    def apply(self, fgraph: FunctionGraph) -> None:
+        if (done := feature_of(fgraph, _Done)) is None:
+            fgraph.attach_feature(done := _Done())
+        if type(self) in done.passes or is_guarded(fgraph):
+            return
+        done.passes.add(type(self))
+        for k, new in enumerate(self.new_outputs(list(fgraph.outputs))):
+            client = fgraph.get_output_client(k)
+            fgraph.change_node_input(*client, new, type(self).__name__)
+
+
+def rebuilt(
+    outputs: Sequence[Variable], replacements: Mapping[Variable, Variable]
+) -> list[Variable]:
+    """Copy a graph, with the further static shapes that follow from the replacements."""
+    copies = dict(replacements)
+    for node in toposort(outputs, blockers=replacements):
+        made = remade(node, [copies.get(v, v) for v in node.inputs])
+        for old, new in zip(node.outputs, made, strict=True):
+            copies.setdefault(old, old.type.filter_variable(new))
+    return [copies.get(output, output) for output in outputs]
+
+
+def remade(node: Apply, inputs: list[Variable]) -> list[Variable]:
+    """Apply a node's op to inputs whose static shapes may differ from its own."""
+    is_retyped = any(a.type != b.type for a, b in zip(node.inputs, inputs, strict=True))
+    if is_retyped and isinstance(node.op, SymbolicOp):
+        # Only a call builds its inner graph for the new types.
+        outputs = SymbolicOp.__call__(node.op, *inputs, return_list=True)
+    else:
+        outputs = node.clone_with_new_inputs(inputs, strict=False).outputs
+    for old, new in zip(node.outputs, outputs, strict=True):
+        new.name, new.tag = old.name, copy(old.tag)
+    return list(outputs)

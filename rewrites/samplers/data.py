@@ -1,0 +1,109 @@
+"""Giving a fit's compilations the present values of its data. The model stays as it is.
+
+Within one call of `pymc.sample` the data cannot change, so the rules may read them.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
+from pytensor.graph import Variable
+from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.scan.op import Scan
+
+from rewrites.engine.inner_graphs import core_op
+from rewrites.samplers.calls import callers
+from rewrites.samplers.copies import FirstPass, rebuilt
+from shape_infer.checking.models import ModelInspection
+
+_FITS = {"pymc.sampling.mcmc.sample", "pymc.sampling.jax.sample_jax_nuts"}
+#: What these compile during a fit ends with it. Other code may keep a function, and
+#: call it on other data.
+_PACKAGES = ("rewrites.", "pytensor.", "pymc.", "nutpie.")
+#: So do a variable's `eval`, and the model that `freeze_model` gives.
+_CACHES = ("pytensor.graph.basic.Variable.eval", "pymc.util.locally_cachedmethod")
+
+
+class ReadData(FirstPass):
+    """Makes constants of the data, in a graph that serves a single fit."""
+
+    def new_outputs(self, outputs: list[Variable]) -> list[Variable]:
+        model = _model_being_fitted()
+        return outputs if model is None else with_present_data(model, outputs)
+
+
+def with_present_data(
+    model: Any,
+    outputs: Sequence[Variable],
+    shapes: Mapping[Variable, Sequence[Any]] | None = None,
+) -> list[Variable]:
+    """Return a copy of a model's graph, with constant data and values of fixed shapes.
+
+    `shapes` are those of the model's value variables, if the caller has them.
+    """
+    roots = list(graph_inputs(outputs))
+    data = _data_of(model)
+    known = {
+        root: root.type.constant_type(root.type, root.get_value(), root.name)
+        for root in roots
+        if isinstance(root, SharedVariable) and root.container in data
+    }
+    # A sampler may have cloned its inputs.
+    values = {(v.name, v.type): v for v in model.value_vars}
+    for root in roots:
+        value = values.get((root.name, root.type))
+        if value is not None and root not in known and None in root.type.shape:
+            shapes = shapes or ModelInspection(model).value_shapes()
+            lengths = [n if isinstance(n, int) else None for n in shapes[value]]
+            if isinstance(root.type, pt.TensorType):
+                known[root] = pt.specify_shape(root, lengths)
+    if any(isinstance(core_op(node), Scan) for node in toposort(outputs)):
+        # A scan refuses an axis that has begun to broadcast since its step was built.
+        known = {old: new for old, new in known.items() if not _brings_a_one(old, new)}
+    return rebuilt(outputs, known) if known else list(outputs)
+
+
+def _brings_a_one(old: Variable, new: Variable) -> bool:
+    if isinstance(old, SharedVariable) and old.type.ndim == 0:
+        return np.dtype(old.type.dtype).kind in "iu" and old.get_value() == 1
+    return old.type.broadcastable != new.type.broadcastable
+
+
+def _data_of(model: Any) -> set[object]:
+    """Return the containers of the model's data. A step method has others of its own."""
+    graphs = [
+        *model.named_vars.values(),
+        *model.rvs_to_values.values(),
+        *model.dim_lengths.values(),
+    ]
+    return {
+        root.container
+        for root in graph_inputs(graphs)
+        if isinstance(root, SharedVariable)
+        and hasattr(root.type, "shape")
+        and root.default_update is None
+    }
+
+
+def _model_being_fitted() -> Any:
+    """Return the model, if its sampler compiles and nothing can change its data."""
+    for name, frame in callers():
+        if not name.startswith(_PACKAGES) or name.startswith(_CACHES):
+            return None
+        if name in _FITS:
+            call = frame.f_locals
+            return None if _runs_users_code(call) else call["model"]
+    return None
+
+
+def _runs_users_code(call: dict[str, Any]) -> bool:
+    """Say whether a callback or a step method could set the data between draws."""
+    from pymc.step_methods.compound import flatten_steps
+
+    given = [s for step in call.get("provided_steps", ()) for s in flatten_steps(step)]
+    kinds = [*map(type, given), *call.get("selected_steps", ())]
+    return call.get("callback") is not None or not all(
+        kind.__module__.startswith("pymc.") for kind in kinds
+    )
