@@ -6,6 +6,7 @@ from rewrites.kernels.lowering import (  # noqa: F401
     elemwise,
     indexing,
     layout,
+    linalg,
     reductions,
     scan,
 )

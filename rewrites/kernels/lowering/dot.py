@@ -3,14 +3,14 @@
 from operator import mul
 
 from pytensor.graph import Apply, Op
-from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.math import Dot
 
 from rewrites.kernels.ir.calls import Matrix, call
 from rewrites.kernels.ir.domain import TINY, static_size
 from rewrites.kernels.ir.expr import ONE, Expr, Index, literal, multiply_add
 from rewrites.kernels.ir.tensor import Computed, Formula, Strided, Tensor, scalar
-from rewrites.kernels.lowering.context import Context, UnsupportedError, lower
+from rewrites.kernels.lowering.batches import lower_batched, over_batch
+from rewrites.kernels.lowering.context import Context, UnsupportedError
 from rewrites.kernels.lowering.elemwise import convert
 from rewrites.kernels.lowering.reductions import reduction
 
@@ -18,11 +18,10 @@ from rewrites.kernels.lowering.reductions import reduction
 SKINNY = 24
 
 
-@lower.register(Dot)
-@lower.register(Blockwise)
+@lower_batched(Dot)
 def _dot(op: Op, node: Apply, ctx: Context, *factors: Tensor) -> Tensor:
     dtype = node.outputs[0].type.dtype
-    if not (isinstance(getattr(op, "core_op", op), Dot) and dtype.startswith("float")):
+    if not dtype.startswith("float"):
         raise UnsupportedError(op)
     left, right = (convert(factor, dtype) for factor in factors)
     batch = ctx.common_shape([left.shape[:-2], right.shape[:-2]])
@@ -49,9 +48,7 @@ def _dot(op: Op, node: Apply, ctx: Context, *factors: Tensor) -> Tensor:
         shape = (*batch, rows, inner, columns)
         terms = Formula(dtype, shape, lambda index: mul(*factors_at(index)), [x, y])
         return reduction(terms, [len(batch) + 1], "add", SKINNY)
-    if batch:
-        raise UnsupportedError(op)
-    return _by_blas(x, y, inner)
+    return over_batch(lambda x, y: [_by_blas(x, y, inner)], batch, x, y)[0]
 
 
 def _by_blas(x: Tensor, y: Tensor, inner: Expr) -> Strided:

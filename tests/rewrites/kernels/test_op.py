@@ -168,13 +168,14 @@ def test_a_length_that_blas_cannot_count_raises(as_kernel):
 
 SMALL_STACK = """
 import threading, numpy as np, pytensor, pytensor.tensor as pt, rewrites
+from pytensor.graph.fg import FrozenFunctionGraph
 from rewrites.kernels.codegen import parts
+from rewrites.kernels.op import Kernel
 parts.PART_SIZE = 0
 x = pt.tensor("x", shape=(8000,))
-masks = [(x > i)[::-1] for i in range(8)]
-with rewrites.enabled():
-    total = sum(pt.switch(mask, x, 0).sum() for mask in masks)
-    function = pytensor.function([x], total, mode="NUMBA")
+total = sum(pt.switch((x > i)[::-1], x, 0).sum() for i in range(8))
+kernel = Kernel(FrozenFunctionGraph.from_io([x], [total]))
+function = pytensor.function([x], kernel(x), mode=pytensor.Mode("numba", None))
 function(np.ones(8000))
 threading.stack_size(2**18)
 threading.Thread(target=lambda: print(function(np.full(8000, 2.5)))).start()
