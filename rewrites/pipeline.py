@@ -13,7 +13,7 @@ from rewrites.engine.rule import Stage
 from rewrites.engine.stages import StageDatabase, StartOfPass
 from rewrites.guard.branches import SeparateBranches
 from rewrites.guard.passes import PlaceGuard, SealGuard
-from rewrites.kernels import FuseKernels, SimplifyInnerGraphs
+from rewrites.kernels import FuseKernels, ReleaseKernels, SimplifyInnerGraphs
 from rewrites.samplers.check import CheckModel
 from rewrites.samplers.data import ReadData
 from rewrites.samplers.nutpie_functions import HandOverResults
@@ -83,6 +83,7 @@ PASSES = [
     Pass("shapeproof_kernels", FuseKernels(), ("numba",), FuseKernels.POSITION),
     Pass("shapeproof_seal", SealGuard(), _GUARDED, 200),
     Pass("shapeproof_handover", HandOverResults(), ("numba",), 201),
+    Pass("shapeproof_release", ReleaseKernels(), ("numba",), ReleaseKernels.POSITION),
 ]
 
 _lock = threading.RLock()

@@ -11,7 +11,12 @@ from pytensor.compile.mode import Mode
 from pytensor.graph import FunctionGraph, Op, clone_replace
 from pytensor.graph.features import Feature
 from pytensor.graph.replace import _vectorize_node
-from pytensor.graph.rewriting.db import RewriteDatabase, RewriteDatabaseQuery
+from pytensor.graph.rewriting.basic import SequentialNodeRewriter
+from pytensor.graph.rewriting.db import (
+    RewriteDatabase,
+    RewriteDatabaseQuery,
+    SequenceDB,
+)
 from pytensor.graph.traversal import explicit_graph_inputs
 from pytensor.tensor.linalg import products
 from pytensor.tensor.rewriting.subtensor import _advanced_indices_jointly_unique
@@ -59,12 +64,40 @@ def entry_names(database: RewriteDatabase) -> set[str]:
     return database._names
 
 
+def forget_ops(database: SequenceDB) -> None:
+    """Empty the tables in which a database's passes keep every op that they have seen."""
+    for name in list(entry_names(database)):
+        for entry in list(database.__db__.get(name, ())):
+            inner = getattr(entry, "node_rewriter", None)
+            if isinstance(entry, SequenceDB):
+                forget_ops(entry)
+            elif isinstance(inner, SequentialNodeRewriter):
+                inner.tracker.get_trackers.cache_clear()
+
+
 # numba
 
 
 def llvm_value(struct: Any) -> Any:
     """Return the LLVM value of one of numba's struct proxies, such as an array."""
     return struct._getvalue()
+
+
+def numba_helper(symbol: str) -> int:
+    """Return the address of a C function of numba's runtime, by numba's symbol for it."""
+    from numba import _helperlib
+    from numba.core.runtime import _nrt_python
+
+    family, _, name = symbol.partition("_")
+    helpers = {"NRT": _nrt_python, "numba": _helperlib}[family].c_helpers
+    return helpers[name]
+
+
+def meminfo_type() -> Any:
+    """Return the class that takes over memory from numba's runtime, as a buffer."""
+    from numba.core.runtime import _nrt_python
+
+    return _nrt_python._MemInfo
 
 
 # nutpie

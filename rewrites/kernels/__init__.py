@@ -1,5 +1,5 @@
 """Run large regions of a numba graph as single, fused, vectorised functions."""
 
-from rewrites.kernels.passes import FuseKernels, SimplifyInnerGraphs
+from rewrites.kernels.passes import FuseKernels, ReleaseKernels, SimplifyInnerGraphs
 
-__all__ = ["FuseKernels", "SimplifyInnerGraphs"]
+__all__ = ["FuseKernels", "ReleaseKernels", "SimplifyInnerGraphs"]

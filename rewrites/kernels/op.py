@@ -1,11 +1,14 @@
 """The op that stands for a region of the graph."""
 
+from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 from pytensor.compile.inner_function import HasInnerFunction
 from pytensor.graph import Apply, Op, Variable
 from pytensor.graph.fg import FrozenFunctionGraph
 
+from rewrites.backends.numba.compiled import CompiledKernel
 from rewrites.kernels.lowering import lower_program
 
 
@@ -16,10 +19,13 @@ class Kernel(HasInnerFunction, Op):
 
     def __init__(self, fgraph: FrozenFunctionGraph):
         # Here, so that unpickling registers the op with numba too.
-        import rewrites.backends.numba.kernels  # noqa: F401
-
+        import_module("rewrites.backends.numba.kernels")
         self.fgraph = fgraph
         self.program = lower_program(fgraph)
+
+    @cached_property
+    def compiled(self) -> CompiledKernel:
+        return CompiledKernel(self.fgraph, self.program)
 
     def __reduce__(self) -> tuple:
         return Kernel, (self.fgraph,)

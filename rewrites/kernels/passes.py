@@ -1,8 +1,9 @@
-"""The two passes: one prepares inner graphs, and one makes the kernels."""
+"""The passes that prepare inner graphs, make the kernels, and tidy up after them."""
 
 from copy import copy
 from typing import Any
 
+from pytensor.compile import optdb
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.compile.rewriting import rewrite_inner_graph
@@ -13,6 +14,7 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.symbolic import FusibleSymbolicOp, FusibleSymbolicOpDerivative
 
 from rewrites.guard import is_guarded
+from shape_infer import upstream
 
 
 class SimplifyInnerGraphs(GraphRewriter):
@@ -38,7 +40,7 @@ class SimplifyInnerGraphs(GraphRewriter):
     def _simplify(
         self, linker: Any, op: Op, node: Any, inner: FunctionGraph, *, mode: Mode
     ) -> None:
-        query = copy(mode._optimizer)
+        query = copy(upstream.query_of(mode))
         query.position_cutoff = (
             self.POSITION + 0.01
         )  # This pass too, for nested graphs.
@@ -59,6 +61,15 @@ class FuseKernels(GraphRewriter):
         if _can_fuse(fgraph):
             for region in find_regions(fgraph):
                 replace_region(fgraph, region)
+
+
+class ReleaseKernels(GraphRewriter):
+    """Takes kernels, and so their data, out of the caches of stock's later passes."""
+
+    POSITION = 202
+
+    def apply(self, fgraph: FunctionGraph) -> None:
+        upstream.forget_ops(optdb)
 
 
 def _can_fuse(fgraph: FunctionGraph) -> bool:

@@ -1,44 +1,17 @@
 """The caller's side of a kernel's frame: numba's values go in, and arrays come out."""
 
+from functools import reduce
 from itertools import count
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.np.arrayobj import populate_array
 
 from rewrites.kernels.codegen.kernel import ALIGNMENT
+from shape_infer.upstream import llvm_value
 
-# More constants than this are not copied into the caller's code. It then holds their
-# address, and cannot be cached. The kernel's own code still is.
-MAX_EMBEDDED_BYTES = 2**22
 WORD = ir.IntType(64)
-
-
-def can_embed(content: bytes) -> bool:
-    return len(content) <= MAX_EMBEDDED_BYTES
-
-
-class Constants:
-    """Gives constants an address. It must live as long as the code that uses one."""
-
-    def __init__(self) -> None:
-        self._held: dict[bytes, np.ndarray] = {}
-
-    def address(self, context: Any, builder: ir.IRBuilder, content: bytes) -> ir.Value:
-        if can_embed(content):
-            data = cgutils.make_bytearray(content)
-            constants = cgutils.global_constant(builder, ".const.kernel", data)
-            constants.align = ALIGNMENT
-            return constants
-        if content not in self._held:
-            room = np.empty(len(content) + ALIGNMENT, np.uint8)
-            self._held[content] = aligned = room[-room.ctypes.data % ALIGNMENT :]
-            aligned[: len(content)] = np.frombuffer(content, np.uint8)
-        return context.add_dynamic_addr(
-            builder, self._held[content].ctypes.data, "data"
-        )
 
 
 class Frame:
@@ -49,11 +22,13 @@ class Frame:
         size = 1 + sum(1 + 2 * getattr(type_, "ndim", 0) for type_ in values)
         self.pointer = cgutils.alloca_once(builder, WORD, size)
         self._words = (builder.gep(self.pointer, [WORD(i)]) for i in count())
-        self._copies: list[tuple[types.Array, ir.Value]] = []
+        self._copies: list[ir.Value] = []  # Each points to a meminfo, or to null.
 
-    def put(self, value: ir.Value) -> None:
+    def put(self, value: ir.Value) -> ir.Value:
+        """Write the next word, and return its address."""
         word = value if value.type == WORD else self.builder.ptrtoint(value, WORD)
-        self.builder.store(word, next(self._words))
+        self.builder.store(word, place := next(self._words))
+        return place
 
     def put_input(self, value: ir.Value, given: Any, wanted: Any) -> None:
         context, builder = self.context, self.builder
@@ -63,35 +38,64 @@ class Frame:
             data = context.get_value_as_data(builder, dtype, number)
             self.put(cgutils.alloca_once_value(builder, data))
             return
-        if given != wanted and not (given.is_c_contig and given.dtype == dtype):
-            given, value = self._in_c_order(value, given, dtype)
         array = context.make_array(given)(context, builder, value)
-        for word in (array.data, *cgutils.unpack_tuple(builder, array.shape)):
-            self.put(word)
-        if getattr(wanted, "layout", "C") == "A":
-            for stride in cgutils.unpack_tuple(builder, array.strides):
-                self.put(builder.sdiv(stride, array.itemsize))
+        shape = cgutils.unpack_tuple(builder, array.shape)
+        strides = cgutils.unpack_tuple(builder, array.strides)
+        address, *_ = map(self.put, [array.data, *shape])
+        layout, steps = getattr(wanted, "layout", "C"), []
+        if layout == "A":
+            # The kernel counts strides in entries. A field of a packed table has none such.
+            steps = [self.put(builder.sdiv(n, array.itemsize)) for n in strides]
+            faults = [builder.srem(n, array.itemsize) for n in strides]
+        elif given.dtype != dtype:
+            faults = [WORD(1)]
+        elif given.layout != layout and given.ndim:
+            _, *dense = self._extents(shape, array.itemsize)
+            faults = list(map(builder.xor, strides, dense))
+        else:
+            return
+        self._copies.append(cgutils.alloca_once(builder, cgutils.voidptr_t, zfill=True))
+        fault = reduce(builder.or_, faults, WORD(0))
+        with builder.if_then(cgutils.is_not_null(builder, fault)):
+            copy = self._copy_in_c_order(array, given, dtype)
+            builder.store(builder.ptrtoint(copy, WORD), address)
+            _, *dense = self._extents(shape, WORD(1))
+            for place, step in zip(steps, dense, strict=False):
+                builder.store(step, place)
 
-    def _in_c_order(
-        self, value: ir.Value, given: Any, dtype: Any
-    ) -> tuple[Any, ir.Value]:
-        def reorder(x: np.ndarray) -> np.ndarray:
-            return np.ascontiguousarray(x)
+    def _copy_in_c_order(self, array: Any, given: Any, dtype: Any) -> ir.Value:
+        context, builder = self.context, self.builder
+        shape = cgutils.unpack_tuple(builder, array.shape)
+        strides = cgutils.unpack_tuple(builder, array.strides)
+        element = context.get_data_type(dtype)
+        size, *dense = self._extents(shape, WORD(context.get_abi_sizeof(element)))
+        meminfo = context.nrt.meminfo_alloc_aligned(builder, size, ALIGNMENT)
+        builder.store(meminfo, self._copies[-1])
+        data = context.nrt.meminfo_data(builder, meminfo)
+        copy = builder.bitcast(data, element.as_pointer())
+        with cgutils.loop_nest(builder, shape, WORD) as index:
+            source, target = (
+                cgutils.get_item_pointer2(
+                    context, builder, start, shape, by, "A", index
+                )
+                for start, by in [(array.data, strides), (copy, dense)]
+            )
+            entry = context.unpack_value(builder, given.dtype, source, align=1)
+            entry = context.cast(builder, entry, given.dtype, dtype)
+            context.pack_value(builder, dtype, entry, target)
+        return copy
 
-        def convert(x: np.ndarray) -> np.ndarray:
-            return x.copy().astype(dtype)
-
-        result = types.Array(dtype, given.ndim, "C", readonly=True)
-        function = reorder if given.dtype == dtype and given.ndim else convert
-        copy = self.context.compile_internal(
-            self.builder, function, result(given), [value]
-        )
-        self._copies.append((result, copy))
-        return result, copy
+    def _extents(self, shape: list[ir.Value], unit: ir.Value) -> list[ir.Value]:
+        """The size of an array in C order, and then its strides."""
+        extents = [unit]
+        for length in reversed(shape):
+            extents.insert(0, self.builder.mul(extents[0], length))
+        return extents
 
     def release_copies(self) -> None:
-        for type_, value in self._copies:
-            self.context.nrt.decref(self.builder, type_, value)
+        meminfo = types.MemInfoPointer(types.voidptr)
+        for place in self._copies:
+            self.context.nrt.decref(self.builder, meminfo, self.builder.load(place))
 
     def take_output(self, wanted: Any) -> ir.Value:
         context, builder = self.context, self.builder
@@ -101,16 +105,14 @@ class Frame:
         meminfo = builder.inttoptr(builder.load(next(self._words)), cgutils.voidptr_t)
         shape = [builder.load(next(self._words)) for _ in range(type_.ndim)]
         itemsize = WORD(context.get_abi_sizeof(context.get_data_type(type_.dtype)))
-        strides = [itemsize]
-        for length in reversed(shape):
-            strides.insert(0, builder.mul(strides[0], length))
+        _, *strides = self._extents(shape, itemsize)
         array = context.make_array(type_)(context, builder)
         data = builder.bitcast(
             context.nrt.meminfo_data(builder, meminfo), array.data.type
         )
-        populate_array(array, data, shape, strides[1:], itemsize, meminfo)
+        populate_array(array, data, shape, strides, itemsize, meminfo)
         if type_ is wanted:
-            return array._getvalue()
+            return llvm_value(array)
         number = context.unpack_value(builder, wanted, data)
-        context.nrt.decref(builder, type_, array._getvalue())
+        context.nrt.decref(builder, type_, llvm_value(array))
         return number

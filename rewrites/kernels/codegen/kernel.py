@@ -202,7 +202,7 @@ class _KernelEmitter:
         )
         self._require(fn.binary("icmp ne", meminfo, NULL), MemoryError, "out of memory")
         fn.store(meminfo, self._slot(buffer))
-        return fn.call(POINTER, "NRT_MemInfo_data_fast", meminfo)
+        return fn.call(POINTER, "NRT_MemInfo_data", meminfo)
 
     def _slot(self, buffer: Buffer) -> Value:
         return self.fn.offset(

@@ -14,7 +14,7 @@ from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
 from pytensor.raise_op import Assert
 
 import rewrites
-from rewrites.backends.numba import frame, machine
+from rewrites.backends.numba import machine, slots
 from rewrites.kernels.op import Kernel
 
 x, n = pt.dvector("x"), pt.lscalar("n")
@@ -40,15 +40,16 @@ def test_the_key_tells_apart_all_that_changes_the_result():
 
 def test_new_data_runs_on_the_same_machine_code(as_kernel):
     first = as_kernel([x], [x * DATA + 0.1])
-    loaded = len(machine._loaded)
+    first(DATA)
+    loaded = machine.load.cache_info().misses
     second = as_kernel([x], [x * DATA**2 + 0.7])
-    assert len(machine._loaded) == loaded
     np.testing.assert_equal(first(DATA), [DATA * DATA + 0.1])
     np.testing.assert_equal(second(DATA), [DATA * DATA**2 + 0.7])
+    assert machine.load.cache_info().misses == loaded
 
 
-def test_constants_too_large_to_embed(compare, monkeypatch):
-    monkeypatch.setattr(frame, "MAX_EMBEDDED_BYTES", 8)
+def test_callers_of_large_constants_are_not_cached(compare, monkeypatch):
+    monkeypatch.setattr(slots, "MAX_CACHED_BYTES", 8)
     assert key(x - DATA) is None
     compare([x], [x - DATA], [DATA * 3])
 
@@ -79,7 +80,7 @@ def test_fresh_processes_unpickle_and_share_a_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONHASHSEED", "2")
     assert run(DATA) == ["11.0", "11.0", "False"]
     assert run(DATA + 1) == ["17.0", "17.0", "True"]
-    assert len(list(tmp_path.glob("numba/*machine_code*.nbc"))) == 1
+    assert len(list(tmp_path.glob("shapeproof/*"))) == 1
 
 
 def test_other_linkers_run_the_inner_graph_and_dprint_shows_it():
@@ -148,8 +149,7 @@ def test_an_invalid_call_raises_and_leaks_nothing(
     )
 
 
-def test_a_large_input_of_any_layout_is_read_in_place(compare, monkeypatch):
-    monkeypatch.setattr(frame.Frame, "_in_c_order", None)
+def test_a_large_input_of_any_layout_is_read_in_place(compare):
     matrix, weights = pt.dmatrix("matrix"), pt.tensor("weights", shape=(3, 1))
     outputs = [matrix @ weights, matrix.T @ matrix, matrix.ravel(), matrix * 2, matrix]
     outputs += [matrix[:, 1:].T @ matrix[:, :2], matrix[1:] @ matrix[0]]
