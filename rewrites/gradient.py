@@ -1,19 +1,17 @@
 """Gradients that raise whenever the forward graph would."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pytensor
-from pytensor.compile.builders import OpFromGraph
 from pytensor.conditional.op import IfElse
-from pytensor.graph import FunctionGraph, Variable, graph_replace
+from pytensor.graph import Variable, graph_replace
 from pytensor.graph.traversal import toposort
-from pytensor.scan.op import Scan
 
-from rewrites.engine.inner_graphs import core_op, with_inner_graph
+from rewrites.guard.indexing import mark_as_summed
 from rewrites.guard.ops import anchored, prepare_for_numba
-from rewrites.stock_fixes.indexing import with_right_gradient
-from shape_infer.decide import Status, eager_nodes
+from rewrites.stock_fixes.gradients import with_right_gradients
+from shape_infer.decide import Status, Survey, eager_nodes
 from shape_infer.declared import declared_shape
 from shape_infer.queries import survey_of
 
@@ -30,7 +28,8 @@ def grad(
 ) -> Any:
     """`pytensor.grad`, keeping the obligations that a gradient's own graph may lack."""
     forward = [v for v in (cost, *(known_grads or ())) if isinstance(v, Variable)]
-    copies = _with_right_gradients(forward)
+    survey, surveyed = survey_of(forward)
+    copies = with_right_gradients(forward, survey)
 
     def copied(variables: Any) -> Any:
         return _each(variables, lambda v: copies.get(v, v) if copies else v)
@@ -45,8 +44,10 @@ def grad(
         *args,
         **kwargs,
     )
+    if surveyed is forward:
+        mark_as_summed(gradients, forward)
     originals = {copy: original for original, copy in copies.items()}
-    if unproved := _unproved(forward):
+    if unproved := _unproved(survey, surveyed):
         prepare_for_numba()
 
     def finished(gradient: Any) -> Any:
@@ -67,30 +68,11 @@ def _each(variables: Any, function: Callable[[Any], Any]) -> Any:
     return function(variables)
 
 
-def _with_right_gradients(outputs: list[Variable]) -> dict[Variable, Variable]:
-    """Copy the graph from each op on whose gradient is wrong, with a mended op there."""
-    copies: dict[Variable, Variable] = {}
-    for node in toposort(outputs):
-        op = with_right_gradient(node)
-        if isinstance(core_op(node), OpFromGraph | Scan):
-            inner = core_op(node).fgraph.unfreeze()
-            if changed := _with_right_gradients(inner.outputs):
-                results = [changed.get(output, output) for output in inner.outputs]
-                inner = FunctionGraph(inner.inputs, results, clone=False)
-                op = with_inner_graph(node, inner)
-        if op or any(variable in copies for variable in node.inputs):
-            copy = node.clone_with_new_inputs([copies.get(v, v) for v in node.inputs])
-            copy.op = op or copy.op
-            copies.update(zip(node.outputs, copy.outputs, strict=True))
-    return copies
-
-
-def _unproved(outputs: list[Variable]) -> list[Variable]:
+def _unproved(survey: Survey, outputs: Sequence[Variable]) -> list[Variable]:
     """Return variables whose graphs hold every open obligation of `outputs`.
 
     The guard checks these graphs and then drops them, so they are never computed.
     """
-    survey, outputs = survey_of(outputs)  # type: ignore[assignment]
     at_fault = {
         decision.path[0].node if decision.path else decision.obligation.node
         for decision in survey.decisions

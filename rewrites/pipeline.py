@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 from pytensor.compile import optdb
 
-from rewrites.backends.jax.passes import ConcreteSizes, MovingWindows
+from rewrites.backends.jax.passes import ConcreteSizes, MovingWindows, PrepareStretches
+from rewrites.broadcasting.passes import stretch_by_strides, stretch_operands
 from rewrites.engine.registries import unregister
 from rewrites.engine.rule import Stage
 from rewrites.engine.stages import StageDatabase, StartOfPass
 from rewrites.guard.branches import SeparateBranches
 from rewrites.guard.passes import PlaceGuard, SealGuard
+from rewrites.guard.stretch import Resize
 from rewrites.kernels import FuseKernels, ReleaseKernels, SimplifyInnerGraphs
 from rewrites.samplers.check import CheckModel
 from rewrites.samplers.data import ReadData
@@ -20,6 +22,7 @@ from rewrites.samplers.nutpie_functions import HandOverResults
 from rewrites.samplers.support import RejectOutsideSupport
 from rewrites.stock_fixes import mend_stock_rewrites
 from rewrites.stock_fixes.scan import RestoreRowShapes
+from shape_infer.upstream import entry_names
 
 
 class Pass(NamedTuple):
@@ -85,11 +88,32 @@ PASSES = [
     Pass("shapeproof_handover", HandOverResults(), ("numba",), 201),
     Pass("shapeproof_release", ReleaseKernels(), ("numba",), ReleaseKernels.POSITION),
 ]
+#: For a graph with a `Stretch`, enabled or not. Once one has been built, they stay.
+STRETCH_PASSES = [
+    ("stretch_operands", stretch_operands, "fast_run", 46),
+    ("stretch_for_jax", PrepareStretches(), "jax", 47.1),
+    # After fusion, and before any op is made to work in place.
+    ("stretch_by_strides", stretch_by_strides, "minimum_compile", 49.45),
+]
 
 _lock = threading.RLock()
+_undo_stretch_passes = ExitStack()
 _undo: ExitStack | None = None
 #: How many `enabled` blocks are open, and the state before the first of them.
 _blocks, _was_enabled = 0, False
+
+
+def _add_stretch_passes(for_good: bool = True) -> None:
+    with _lock:
+        for name, rewriter, tag, position in STRETCH_PASSES:
+            if name not in entry_names(optdb):
+                optdb.register(name, rewriter, tag, position=position)
+                _undo_stretch_passes.callback(unregister, optdb, name)
+        if for_good:
+            _undo_stretch_passes.pop_all()
+
+
+Resize.on_use = _add_stretch_passes
 
 
 def enable() -> None:
@@ -108,6 +132,8 @@ def enable() -> None:
                 name, rewriter, "shapeproof", *tags, use_db_name_as_tag=False, **options
             )
             undo.callback(unregister, database, name)
+        _add_stretch_passes(for_good=False)
+        undo.callback(_undo_stretch_passes.close)
         mend_stock_rewrites(undo)
         _undo = undo.pop_all()
 

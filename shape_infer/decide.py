@@ -18,6 +18,7 @@ from shape_infer.probes import Measure
 from shape_infer.sizes import (
     FALSE,
     Assumptions,
+    ClaimLike,
     Verdict,
     all_of,
     eq,
@@ -88,12 +89,16 @@ class Survey:
             for dim, definition in self.dims.definitions.items():
                 self.assumptions.assume(eq(dim, definition))
 
-        of_nodes = list(self._walk(outputs, (), is_lazy=False))
-        self.decisions += of_nodes
-        for decision in of_nodes:
+        self.decide(list(self._walk(outputs, (), is_lazy=False)))
+
+    def decide(self, decisions: list[Decision]) -> None:
+        """Add some obligations of the graph's nodes, and decide them."""
+        self.decisions += decisions
+        for decision in decisions:
+            decision.status = Status.IN_PLACE
             if self._can_check_on_entry(decision) or self._restate_on_entry(decision):
                 self._decide_on_entry(decision)
-        for decision in of_nodes:
+        for decision in decisions:
             if decision.status is Status.IN_PLACE:
                 verdict = self._verdict(decision)
                 if verdict is Verdict.ALWAYS:
@@ -109,6 +114,11 @@ class Survey:
 
     def with_status(self, status: Status) -> list[Decision]:
         return [decision for decision in self.decisions if decision.status is status]
+
+    def proves(self, claim: ClaimLike, where: Decision) -> bool:
+        """Say whether a claim holds whenever a decision's node runs, by quick proofs."""
+        verdict = self.assumptions.prove(where.outer_claim(claim), solver=False)
+        return verdict is Verdict.ALWAYS
 
     def error(self, decision: Decision) -> ShapeError:
         """Return the error of a refuted obligation."""

@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 
 type Shape = tuple[SizeLike, ...]
 
-_UNEQUAL = "{a} has length {m}, but {b} has length {n}"
-_NOT_BROADCAST = _UNEQUAL + "{is_one:?. " + ONLY_STATIC_ONES + "}"
+UNEQUAL = "{a} has length {m}, but {b} has length {n}"
+_NOT_BROADCAST = UNEQUAL + "{is_one:?. " + ONLY_STATIC_ONES + "}"
 _OUT_OF_RANGE = (
     "{index} holds {bad}, but {axis} has length {n}, which allows {first} to {last}"
     "{one_based:?. The labels look 1-based: subtract 1}"
@@ -108,7 +108,7 @@ class Scope:
                 Obligation(self.node, claim, message, fields, error, sufficient)
             )
 
-    def agree(self, *axes: Axis, message: str = _UNEQUAL) -> SizeLike:
+    def agree(self, *axes: Axis, message: str = UNEQUAL) -> SizeLike:
         """Require that some axes are equally long, and return that length."""
         a, *others = axes
         for b in others:
@@ -121,7 +121,7 @@ class Scope:
             self.require(claim, message, **fields)
 
     def clash(
-        self, a: Axis, b: Axis, text: str = _UNEQUAL
+        self, a: Axis, b: Axis, text: str = UNEQUAL
     ) -> tuple[str, dict[str, Any]]:
         """Return the message, and its fields, for two axes that do not fit together."""
         m, n = a.length, b.length
@@ -160,7 +160,7 @@ class Scope:
                 # Each pair is compared, so that a message names the two that clash.
                 for a in distinct[:k]:
                     claim = Meeting(a.length, b.length).is_valid
-                    self._require_of_pair(claim, _UNEQUAL, a, b)
+                    self._require_of_pair(claim, UNEQUAL, a, b)
                 length = Meeting(length, b.length).length
             result.append(length)
         return tuple(result)

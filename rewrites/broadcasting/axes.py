@@ -6,8 +6,8 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Variable
 
-from rewrites.broadcasting.ops import Stretch, length_of
 from rewrites.guard.ops import check
+from rewrites.guard.stretch import Stretch, length_of
 from shape_infer.broadcasting import Meeting, aligned, stretches_to
 from shape_infer.describe import describe
 from shape_infer.errors import ShapeError

@@ -1,11 +1,8 @@
 """Compiling graphs that hold `Stretch` or `SumTo`. No other graph is touched."""
 
-import threading
 from functools import partial
-from importlib import import_module
 
 import pytensor.scalar as ps
-from pytensor.compile import optdb
 from pytensor.conditional.op import IfElse
 from pytensor.graph import Apply, FunctionGraph, Variable
 from pytensor.graph.rewriting.basic import copy_stack_trace, graph_rewriter
@@ -13,9 +10,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.scan.op import Scan
 from pytensor.tensor.elemwise import Elemwise
 
-from rewrites.backends.jax.passes import ConcreteSizes
-from rewrites.broadcasting.ops import Resize, Stretch
-from rewrites.guard import is_guarded
+from rewrites.guard.stretch import Stretch
 
 _REASON = "numpy_broadcasting"
 #: Ops that cost less to repeat along an axis than their result costs to store and load.
@@ -89,28 +84,3 @@ def _is_only_read(fgraph: FunctionGraph, variable: Variable) -> bool:
             pending += views - seen
             seen |= views
     return True
-
-
-@graph_rewriter
-def prepare_for_jax(fgraph: FunctionGraph) -> None:
-    if _nodes(fgraph, Resize):
-        import_module("rewrites.backends.jax.broadcasting")
-        if not is_guarded(fgraph):
-            ConcreteSizes().apply(fgraph)
-
-
-_PASSES = [
-    (stretch_operands, "fast_run", 46),
-    (prepare_for_jax, "jax", 47.1),
-    # After fusion, and before any op is made to work in place.
-    (stretch_by_strides, "minimum_compile", 49.45),
-]
-_lock = threading.Lock()
-
-
-def register_passes() -> None:
-    """Add the passes to PyTensor's, once a graph needs them: enabled or not."""
-    with _lock:
-        for rewriter, tag, position in _PASSES:
-            if (name := f"{_REASON}_{rewriter.fn.__name__}") not in optdb:
-                optdb.register(name, rewriter, tag, position=position)

@@ -21,8 +21,8 @@ from pytensor.tensor.subtensor import (
 
 from rewrites.algebra.match import ELEMENTWISE
 from rewrites.broadcasting.axes import Lengths, Operands
-from rewrites.broadcasting.ops import length_of
 from rewrites.engine.inner_graphs import core_op, with_inner_graph
+from rewrites.guard.stretch import length_of
 from shape_infer.broadcasting import aligned
 from shape_infer.decide import eager_nodes
 from shape_infer.describe import describe

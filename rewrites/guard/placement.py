@@ -13,10 +13,16 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
 from rewrites.engine.inner_graphs import replace_op, with_inner_graph
+from rewrites.guard.indexing import (
+    Plan,
+    forbid_unsummed,
+    plans_of,
+    possible_stretches,
+    stretched,
+)
 from rewrites.guard.ops import After, Check, Wait, anchored, check
 from shape_infer import IndexRangeError, ShapeError, facts_of
 from shape_infer.decide import Decision, Status, Survey, eager_nodes
-from shape_infer.facts.inference import Inference
 from shape_infer.inner import InnerGraph
 from shape_infer.xtensor import lower_labelled_ops
 
@@ -31,6 +37,8 @@ def place_guard(fgraph: FunctionGraph, on_every_output: bool) -> None:
     lower_labelled_ops(fgraph)
     facts = facts_of(fgraph)
     survey = Survey(fgraph.inputs, fgraph.outputs, facts.inference)
+    stretches = possible_stretches(survey)
+    stretches = forbid_unsummed(stretches, survey, fgraph.outputs)
     for decision in survey.refuted:
         raise survey.error(decision)
     for axis, size in survey.dims.unsolved:
@@ -43,18 +51,18 @@ def place_guard(fgraph: FunctionGraph, on_every_output: bool) -> None:
     if on_entry := survey.with_status(Status.ON_ENTRY):
         conditions = [decision.condition() for decision in on_entry]
         entry.append(check(conditions, facts.inference, on_entry=True))
-    placement = _Placement(survey.with_status(Status.IN_PLACE), facts.inference)
+    placement = _Placement(survey, plans_of(stretches, survey))
     placement.apply(fgraph, entry, on_every_output)
     facts.adopt(survey, entry[0].owner if entry else None)
 
 
 class _Placement:
-    def __init__(self, in_place: Iterable[Decision], inference: Inference) -> None:
-        self._inference = inference
+    def __init__(self, survey: Survey, stretches: dict[Apply, list[Plan]]) -> None:
+        self._inference, self._stretches = survey.inference, stretches
         # Changing a node makes the inference forget it, so all is read beforehand.
-        self._inner_graphs = dict(inference.inner_graphs)
+        self._inner_graphs = dict(survey.inference.inner_graphs)
         self._open: dict[Apply | None, list[Decision]] = defaultdict(list)
-        for decision in in_place:
+        for decision in survey.with_status(Status.IN_PLACE):
             self._open[decision.obligation.node].append(decision)
         self._conditions = {
             node: [decision.condition() for decision in decisions]
@@ -85,6 +93,12 @@ class _Placement:
 
         needed = [*tokens, *_anchor_in_branches(fgraph, nodes, held)]
         _anchor_on_outputs(fgraph, needed, on_every_output)
+        # From the outputs back, since a length may be read off an earlier one.
+        stretching = [node for node in reversed(nodes) if node in self._stretches]
+        for node in stretching:
+            op, inputs = stretched(node, node.inputs, self._stretches[node])
+            new = Apply(op, inputs, [output.clone() for output in node.outputs])
+            fgraph.replace(node.outputs[0], new.outputs[0], reason=_REASON)
         fgraph.replace_all(replaced.items(), reason=_REASON)
         for node in reversed(old):
             _strip(fgraph, node)
@@ -92,7 +106,7 @@ class _Placement:
             if inner.node in fgraph.apply_nodes:
                 op = with_inner_graph(inner.node, inner.fgraph)
                 replace_op(fgraph, inner.node, op, _REASON)
-        return bool(checks or old or changed_inner), bool(needed)
+        return bool(checks or old or changed_inner or stretching), bool(needed)
 
     def _check_in_place(
         self, fgraph: FunctionGraph, node: Apply, checks: dict[object, Variable]

@@ -9,7 +9,7 @@ from pytensor.tensor.basic import ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, IncSubtensor
 
-from rewrites.broadcasting.ops import Stretch
+from rewrites.guard.stretch import Stretch
 from rewrites.kernels.lowering import can_lower
 
 MAX_INPUTS = 800  # numba takes at most 1,000 arguments.

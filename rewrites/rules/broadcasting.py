@@ -3,9 +3,9 @@
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Variable
 
-from rewrites.broadcasting.ops import Stretch, SumTo
 from rewrites.engine.evidence import Evidence
 from rewrites.engine.rule import rule
+from rewrites.guard.stretch import Stretch, SumTo
 from rewrites.rules.alloc import broadcast_like
 from shape_infer.sizes import eq
 

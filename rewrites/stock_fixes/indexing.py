@@ -12,6 +12,7 @@ from pytensor.tensor.subtensor import (
 
 from rewrites.engine.evidence import Evidence
 from rewrites.engine.rule import Stage, rule
+from rewrites.guard.indexing import with_indices
 from rewrites.stock_fixes.mended import mend, new_nodes
 from shape_infer import IndexRangeError
 from shape_infer.upstream import are_indices_unique, props, sum_grad_over_broadcast
@@ -24,7 +25,28 @@ def may_overwrite(node: Apply, fgraph: FunctionGraph | None = None) -> bool:
         return False
     index = indices_from_subtensor(node.inputs[2:], op.idx_list)
     is_overwriting = op.set_instead_of_inc or op.ignore_duplicates
-    return is_overwriting and not are_indices_unique(index, fgraph)
+    if not is_overwriting:
+        return False
+    return _mixes_masks(node) or not are_indices_unique(index, fgraph)
+
+
+def _mixes_masks(node: Apply) -> bool:
+    index = node.inputs[len(node.inputs) - node.op.n_index_vars :]
+    dtypes = [x.type.dtype for x in index if x.type.ndim]
+    return len(dtypes) > 1 and "bool" in dtypes
+
+
+@rule(AdvancedSubtensor, AdvancedIncSubtensor, stages=[Stage.EARLY], tags=["mend"])
+def mask_as_positions(node: Apply, facts: Evidence) -> Variable | None:
+    """x[mask, i] -> x[nonzero(mask), i]: stock takes a constant mask for positions."""
+    if not _mixes_masks(node):
+        return None
+    inputs, start = list(node.inputs), len(node.inputs) - node.op.n_index_vars
+    inputs[start:] = [
+        x.nonzero() if x.type.dtype == "bool" else x for x in inputs[start:]
+    ]
+    op, inputs = with_indices(node.op, inputs)
+    return op(*inputs)
 
 
 class LastWriteWins(AdvancedIncSubtensor):

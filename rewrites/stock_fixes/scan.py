@@ -14,6 +14,7 @@ from pytensor.scan.op import Scan
 from rewrites.engine.evidence import Evidence
 from rewrites.engine.rule import rule
 from rewrites.guard.ops import After, Wait, prepare_for_numba
+from rewrites.guard.stretch import Resize
 from rewrites.stock_fixes.mended import mend, new_nodes
 from shape_infer.sizes import SizeLike
 
@@ -39,7 +40,8 @@ def push_out_lazily(node: Apply, proposed: Any, facts: Evidence) -> Any:
     for new in moved:
         inference.known(new.outputs[0])
         claims = [each.sufficient | each.claim for each in inference.obligations[new]]
-        if not isinstance(new.op, Scan) and not all(map(facts.proves, claims)):
+        may_raise = isinstance(new.op, Resize) or not all(map(facts.proves, claims))
+        if may_raise and not isinstance(new.op, Scan):
             for out in new.outputs:
                 if type(linker) is PerformLinker or type(out.type) is not pt.TensorType:
                     return None  # This linker runs both branches of an `ifelse`.

@@ -22,15 +22,16 @@ from pytensor.tensor.subtensor import (
     unflatten_index_variables,
 )
 
-from shape_infer.broadcasting import aligned
+from shape_infer.broadcasting import stretches_to
 from shape_infer.describe import describe
 from shape_infer.errors import IndexRangeError
 from shape_infer.obligations import Axis
 from shape_infer.probes import Measure
 from shape_infer.registry import Shapes, register
-from shape_infer.scope import Scope, Shape
+from shape_infer.scope import UNEQUAL, Scope, Shape, is_static_one
 from shape_infer.sizes import (
     FALSE,
+    TRUE,
     SizeLike,
     any_of,
     eq,
@@ -39,6 +40,7 @@ from shape_infer.sizes import (
     ne,
     select,
 )
+from shape_infer.stretching import Stretching
 
 
 def range_length(start: SizeLike, stop: SizeLike, step: SizeLike) -> SizeLike:
@@ -84,27 +86,32 @@ def indexed_shape(
     # Index arrays and scalars form one block: in place if adjacent, or else in front.
     places: set[int] = set()
     arrays: list[tuple[Variable, Axis]] = []
-    operands: list[list[Axis]] = []
-    for entry in unflatten_index_variables(variables, op.idx_list):
+    operands: dict[int, list[Axis]] = {}
+    entries = unflatten_index_variables(variables, op.idx_list)
+    for slot, entry in zip(op.idx_list, entries, strict=True):
         if isinstance(entry, slice):
             kept.append(_sliced(remaining.pop(0), entry, scope))
             continue
         places.add(len(kept))
+        position = len(scope.node.inputs) - len(variables) + slot
         if entry.type.dtype == "bool" and entry.type.ndim:
             axes = [remaining.pop(0) for _ in range(entry.type.ndim)]
-            operands.append([_masked(entry, axes, scope)])
+            operands[position] = [_masked(entry, axes, scope)]
         else:
             arrays.append((entry, remaining.pop(0)))
-            operands.append(scope.axes(entry))
+            operands[position] = scope.axes(entry)
 
     before = len(scope.obligations)
-    block = [_length_of_indices(axes, scope) for axes in aligned(operands)]
+    block = scope.broadcast_at_run_time(operands.values())
     scope.reclassify(before, IndexRangeError)
+    for position, axes in operands.items():
+        _may_stretch(position, axes, block, scope)
     for index, axis in arrays:
         # NumPy does not look at an array that is broadcast against an empty one.
         own = scope.axes(index)
         stretched = [*block[: len(block) - len(own)]]
-        stretched += [block[a.axis - len(own)] for a in own if _is_one(a)]
+        ends = zip(own, block[len(stretched) :], strict=True)
+        stretched += [n for each, n in ends if each.length != n]
         unless = any_of(eq(n, 0) for n in stretched) if own else FALSE
         scope.index_into(index, axis, unless=unless)
 
@@ -113,17 +120,29 @@ def indexed_shape(
     return (*kept[:at], *block, *kept[at:])
 
 
-def _is_one(axis: Axis) -> bool:
-    return isinstance(axis.length, int) and axis.length == 1
-
-
-def _length_of_indices(axes: list[Axis], scope: Scope) -> SizeLike:
-    """An index array stretches if its length is always 1, even if its type omits that.
-
-    ``take_along_axis`` relies on it, and so does every categorical likelihood.
-    """
-    long = [[axis] for axis in axes if not _is_one(axis)]
-    return scope.broadcast(long)[0] if long else 1
+def _may_stretch(
+    position: int,
+    axes: list[Axis],
+    shape: Shape,
+    scope: Scope,
+    target: str | None = None,
+) -> None:
+    """State that an input stretches to a shape. With a name for it, also require that."""
+    for axis in axes:
+        back = axis.axis - len(axes)
+        m, n = axis.length, shape[back]
+        if not is_static_one(axis) and m != n:
+            b = f"axis {len(shape) + back} of {target}"
+            scope.obligations.append(
+                Stretching(
+                    scope.node,
+                    TRUE if target is None else stretches_to(m, n),
+                    UNEQUAL,
+                    {"a": axis, "m": m, "b": b, "n": n},
+                    position=position,
+                    axis=back,
+                )
+            )
 
 
 def _sliced(axis: Axis, entry: slice, scope: Scope) -> SizeLike:
@@ -167,7 +186,7 @@ def read(op: BaseSubtensor, node: Apply, scope: Scope) -> Shapes:
 def write(op: BaseSubtensor, node: Apply, scope: Scope) -> Shapes:
     x, y, *index = node.inputs
     region = indexed_shape(op, x, index, scope)
-    scope.broadcast_to(y, region, f"the indexed part of {describe(x)}")
+    _may_stretch(1, scope.axes(y), region, scope, f"the indexed part of {describe(x)}")
     return [scope.shape(x)]
 
 

@@ -130,7 +130,7 @@ class Builder:
         require(result.ndim <= MAX_RANK and result.size <= MAX_SIZE)
         require(result.size or self.chance(0.1))
         require(np.all(np.abs(result) < 100))
-        require(not step.breaks_strict_rule(self.scope))
+        require(not step.stretches(self.scope))
         self.lines.append(step)
         flows = frozenset().union(*(operand.flows for operand in operands))
         value = Value(step.name, result.shape, tuple(unit), flows)

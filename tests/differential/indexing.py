@@ -37,7 +37,7 @@ class Index:
 
     def broadcasts(self):
         target = f"np.broadcast_shapes{as_tuple(e.shape for e in self.arrays)}"
-        return [Broadcast(entry.shape, entry.unit, target) for entry in self.arrays]
+        return [Broadcast(each.shape, each.unit, target, True) for each in self.arrays]
 
     def result_unit(self, value):
         """Return which axes of `value[self]` are statically 1."""

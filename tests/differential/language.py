@@ -61,6 +61,8 @@ class Broadcast:
     #: Per axis of `source`, whether it is statically 1.
     unit: tuple[bool, ...]
     target: str
+    #: Indexing stretches any axis of length 1, and other ops only a static one.
+    is_indexing: bool = False
 
     def breaks_strict_rule(self, scope):
         source, target = evaluate(self.source, scope), evaluate(self.target, scope)
@@ -80,8 +82,9 @@ class Step:
     def run(self, scope):
         scope[self.name] = np.asarray(evaluate(self.source, scope))
 
-    def breaks_strict_rule(self, scope):
-        return any(each.breaks_strict_rule(scope) for each in self.broadcasts)
+    def stretches(self, scope):
+        """Return the broadcasts that stretch an axis which is not statically 1."""
+        return [each for each in self.broadcasts if each.breaks_strict_rule(scope)]
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,10 @@ from tests.differential.language import NUMPY_REFUSALS, Step, evaluate
 from tests.differential.vocabulary import Unspecified
 
 VALID, RUNTIME_BROADCAST, INVALID = "valid", "runtime-broadcast", "invalid"
+#: Valid too: only index arrays and written values stretch at run time.
+INDEX_BROADCAST = "index-broadcast"
 #: The most calls of each class that a program gets.
-QUOTAS = {VALID: 4, RUNTIME_BROADCAST: 2, INVALID: 2}
+QUOTAS = {VALID: 4, INDEX_BROADCAST: 3, RUNTIME_BROADCAST: 2, INVALID: 2}
 #: The faults tried, in order, while filling the quotas.
 FAULTS = [None] * 12 + ["one", "length", "one", "value"] * 5
 #: Calls with a larger (or non-finite) intermediate are dropped as ill-conditioned.
@@ -156,8 +158,9 @@ def _classify(program, arguments):
         return None, None
     if not all(np.all(np.abs(value) < MAX_MAGNITUDE) for value in scope.values()):
         return None, scope
-    if any(step.breaks_strict_rule(scope) for step in program.steps):
-        return RUNTIME_BROADCAST, scope
+    if stretches := [each for step in program.steps for each in step.stretches(scope)]:
+        is_indexing = all(each.is_indexing for each in stretches)
+        return INDEX_BROADCAST if is_indexing else RUNTIME_BROADCAST, scope
     return VALID, scope
 
 

@@ -248,7 +248,7 @@ def write(b, a):
         lengths = [f"{region}.shape[{k}]" for k in range(rank)]
         y = b.operand(b.broadcastable_ties(lengths))
         operands.append(y)
-        broadcasts.append(y.broadcast_to(f"{region}.shape"))
+        broadcasts.append(replace(y.broadcast_to(f"{region}.shape"), is_indexing=True))
     base = b.pick(a, a, a, f"xp.zeros_like({a})")
     if base is not a:
         operands.pop(0)

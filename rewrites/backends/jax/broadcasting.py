@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from pytensor.link.jax.dispatch import jax_funcify
 
-from rewrites.broadcasting.ops import Resize
+from rewrites.guard.stretch import Resize
 
 
 @jax_funcify.register(Resize)

@@ -1,9 +1,13 @@
 """What JAX needs to trace a graph: every length must be a plain integer."""
 
+from importlib import import_module
+
 from pytensor.graph import FunctionGraph
 from pytensor.graph.rewriting.basic import GraphRewriter
 
 from rewrites.backends.jax.windows import gather_moving_windows
+from rewrites.guard import is_guarded
+from rewrites.guard.stretch import Resize
 
 
 class MovingWindows(GraphRewriter):
@@ -20,3 +24,13 @@ class ConcreteSizes(GraphRewriter):
         from rewrites.backends.jax.sizes import make_sizes_concrete
 
         make_sizes_concrete(fgraph)
+
+
+class PrepareStretches(GraphRewriter):
+    """Lets JAX trace a `Stretch` or a `SumTo`, even in a graph that has no guard."""
+
+    def apply(self, fgraph: FunctionGraph) -> None:
+        if any(isinstance(node.op, Resize) for node in fgraph.apply_nodes):
+            import_module("rewrites.backends.jax.broadcasting")
+            if not is_guarded(fgraph):
+                ConcreteSizes().apply(fgraph)

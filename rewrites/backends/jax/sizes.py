@@ -22,9 +22,9 @@ from pytensor.tensor.shape import Reshape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import BaseSubtensor
 
 from rewrites.backends.jax.guard import read
-from rewrites.broadcasting.ops import Resize
 from rewrites.guard.ops import Check, readings_of
 from rewrites.guard.source import Reading
+from rewrites.guard.stretch import Resize
 from shape_infer import facts_of
 from shape_infer.probes import Measure, Probe
 from shape_infer.sizes import SizeLike, evaluate, substitute, symbols_of

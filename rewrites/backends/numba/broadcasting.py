@@ -11,7 +11,7 @@ from pytensor.link.numba.dispatch.basic import (
     register_funcify_default_op_cache_key,
 )
 
-from rewrites.broadcasting.ops import MISFIT, Stretch, SumTo
+from rewrites.guard.stretch import MISFIT, Stretch, SumTo
 from shape_infer import ShapeError
 
 #: Part of every cache key. Raise it when a function in this file changes.

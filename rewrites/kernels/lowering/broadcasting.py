@@ -2,7 +2,7 @@
 
 from pytensor.graph import Apply
 
-from rewrites.broadcasting.ops import Stretch
+from rewrites.guard.stretch import Stretch
 from rewrites.kernels.ir.expr import INDEX, Expr, Index, cast, maximum, stretched
 from rewrites.kernels.ir.tensor import Formula, Tensor
 from rewrites.kernels.lowering.context import Context, lower

@@ -8,7 +8,7 @@ from pytensor.compile.mode import Mode
 from pytensor.tensor.elemwise import Elemwise
 
 from rewrites import numpy_broadcasting
-from rewrites.broadcasting.ops import Stretch, SumTo
+from rewrites.guard.stretch import Stretch, SumTo
 from shape_infer import ShapeError
 
 x, y, z = pt.vectors("x", "y", "z")

@@ -15,8 +15,8 @@ from pytensor.link.vm import VMLinker
 import rewrites
 import shape_infer
 from rewrites import numpy_broadcasting
-from rewrites.broadcasting.ops import Resize
 from rewrites.guard import Check
+from rewrites.guard.stretch import Resize
 from shape_infer import Dim, ShapeError
 
 PYTHON = Mode("py", "fast_run")

@@ -8,8 +8,8 @@ from pytensor.graph.traversal import ancestors
 from pytensor.scalar import constant
 
 from rewrites import enabled, numpy_broadcasting
-from rewrites.broadcasting.ops import Stretch
 from rewrites.guard import Check
+from rewrites.guard.stretch import Stretch
 from tests.support import ramp
 
 

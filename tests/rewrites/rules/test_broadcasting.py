@@ -6,7 +6,7 @@ from pytensor.compile.mode import Mode
 from pytensor.graph import graph_replace
 
 import rewrites
-from rewrites.broadcasting.ops import Resize
+from rewrites.guard.stretch import Resize
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """`Stretch` repeats an axis if its length is 1, and `SumTo` is its transpose."""
 
+from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pytensor.tensor as pt
@@ -59,13 +60,15 @@ class Resize(GuardOp):
         *(f"rewrites.backends.{name}.broadcasting" for name in ("numba", "jax")),
     )
     params_type = Generic()
+    #: Set by the pipeline. A graph with this op needs some passes, enabled or not.
+    on_use: ClassVar[Callable[[], None]]
 
     def __init__(self, axis: int) -> None:
         self.axis = axis
         self.view_map = {0: [0]}
         prepare_for_numba()
         import_module("rewrites.backends.numba.broadcasting")
-        import_module(f"{__package__}.passes").register_passes()
+        Resize.on_use()
 
     def make_node(self, x: Variable, length: Any, *tokens: Variable) -> Apply:
         length = pt.as_tensor(length, dtype="int64")
