@@ -193,13 +193,21 @@ class Function:
 
     @contextmanager
     def loop(
-        self, stop: Value, step: int = 1, start: Value | None = None
+        self,
+        stop: Value,
+        step: int = 1,
+        start: Value | None = None,
+        done: Value | None = None,
     ) -> Iterator[Value]:
-        """Count from `start`, or 0, while below `stop`."""
+        """Count from `start`, or 0, while below `stop` and any byte at `done` is 0."""
         counter, test = self.variable(start or I64.constant(0)), self.label()
         self.do(f"br label %{test}\n{test}:")
         index = self.load(I64, counter)
-        with self.when(self.binary("icmp slt", index, stop)):
+        goes_on = self.binary("icmp slt", index, stop)
+        if done is not None:
+            is_clear = self.binary("icmp eq", self.load(I8, done), I8.constant(0))
+            goes_on = self.binary("and", goes_on, is_clear)
+        with self.when(goes_on):
             yield index
             self.store(self.binary("add nsw", index, I64.constant(step)), counter)
             self.do(f"br label %{test}, !llvm.loop !2\n{self.label()}:")

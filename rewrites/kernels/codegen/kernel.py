@@ -155,7 +155,8 @@ class _KernelEmitter:
                     self._require(ev.scalar(step.fits()), OverflowError, TOO_LONG)
                 emit_call(ev, step)
             case Repeat():
-                with self.fn.loop(ev.scalar(step.count)) as counter, ev.scope():
+                count, done = ev.scalar(step.count), ev.values.get(step.done)
+                with self.fn.loop(count, done=done) as counter, ev.scope():
                     ev.values[step.counter] = counter
                     self._run(schedule_body(step))
             case _:

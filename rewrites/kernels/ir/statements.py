@@ -111,6 +111,7 @@ class Repeat(Statement):
     variables: list[Buffer] = field(default_factory=list)
     body: list[Statement] = field(default_factory=list)
     updates: list[Store] = field(default_factory=list)
+    done: Buffer | None = None  # A variable that ends the loop early, once it is true.
 
     @property
     def counter(self) -> Expr:

@@ -17,12 +17,15 @@ MAX_EXPRESSIONS = 2000
 
 
 def versions(loop: Loop) -> list[tuple[Expr, Loop]]:
-    """Return loops with conditions, of which exactly one holds, or none if not needed."""
+    """Return loops with conditions, of which at most one holds, or none if not needed."""
     exprs = walk(loop.expressions())
     positions = [e for e in exprs if is_stretched(e) and e.args[1].step == 1]
     flags = list(dict.fromkeys(position.args[0] for position in positions))
     if not flags:
         return []
+
+    # A stretched index is read ahead of the loop, and is valid only if that runs.
+    runs = reduce(operator.and_, (length > 0 for length in loop.domain))
 
     def version(*truths: bool) -> tuple[Expr, Loop]:
         is_full = dict(zip(flags, truths, strict=True))
@@ -31,7 +34,7 @@ def versions(loop: Loop) -> list[tuple[Expr, Loop]]:
         new = iter(substitute(roots, fixed))
         stores = [replace(s, address=next(new), value=next(new)) for s in loop.stores]
         tests = (flag.eq(literal(truth, "bool")) for flag, truth in is_full.items())
-        return reduce(operator.and_, tests), Loop(loop.domain, stores)
+        return reduce(operator.and_, tests, runs), Loop(loop.domain, stores)
 
     if 2 ** len(flags) <= min(MAX_VERSIONS, MAX_EXPRESSIONS // len(exprs)):
         choices = itertools.product([True, False], repeat=len(flags))

@@ -1,7 +1,9 @@
 """From PyTensor's ops to lazy tensors, one module for each family of ops."""
 
 from rewrites.kernels.lowering import (  # noqa: F401
+    blockwise,
     broadcasting,
+    convolution,
     dot,
     elemwise,
     indexing,

@@ -1,13 +1,12 @@
-"""Ops that take leading axes as a batch, and `Blockwise` of them."""
+"""Ops that take leading axes as a batch."""
 
 from collections.abc import Callable, Sequence
 
-from pytensor.graph import Apply, Op
-from pytensor.tensor.blockwise import Blockwise
+from pytensor.graph import Op
 
 from rewrites.kernels.ir.expr import ONE, Shape
 from rewrites.kernels.ir.tensor import Tensor
-from rewrites.kernels.lowering.context import Context, UnsupportedError, lower
+from rewrites.kernels.lowering.context import Context, lower
 from rewrites.kernels.lowering.recurrence import Recurrence, row
 
 _batched: list[type[Op]] = []
@@ -19,13 +18,8 @@ def lower_batched[F: Callable](op_class: type[Op]) -> Callable[[F], F]:
     return lower.register(op_class)  # type: ignore[return-value]
 
 
-@lower.register(Blockwise)
-def _blockwise(
-    op: Blockwise, node: Apply, ctx: Context, *inputs: Tensor
-) -> Tensor | list[Tensor]:
-    if not isinstance(op.core_op, tuple(_batched)):
-        raise UnsupportedError(op)
-    return lower(op.core_op, node, ctx, *inputs)
+def takes_batches(op: Op) -> bool:
+    return isinstance(op, tuple(_batched))
 
 
 def common_batch(ctx: Context, ndim: int, *tensors: Tensor) -> list[Tensor]:
@@ -45,10 +39,6 @@ def over_batch(
         values = over_batch(function, batch[1:], *inner)
         return [x.transpose([None, *range(len(x.shape))]) for x in values]
     stored = [x.stored() for x in operands]
-    loop, results = Recurrence(batch[0], stored), list[Tensor]()
-    for value in over_batch(
-        function, batch[1:], *(row(x, loop.counter) for x in stored)
-    ):
-        results.append(result := loop.output(value.dtype, (batch[0], *value.shape)))
-        loop.update(row(result, loop.counter), value.stored())
-    return results
+    loop = Recurrence(batch[0], stored)
+    values = over_batch(function, batch[1:], *(row(x, loop.counter) for x in stored))
+    return [loop.stack(value) for value in values]

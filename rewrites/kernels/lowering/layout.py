@@ -8,7 +8,7 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.type import discrete_dtypes
 
-from rewrites.kernels.ir.domain import long_axes
+from rewrites.kernels.ir.domain import long_axes, static_size
 from rewrites.kernels.ir.expr import (
     INDEX,
     ONE,
@@ -33,6 +33,7 @@ from rewrites.kernels.ir.tensor import (
     Tensor,
     scalar,
 )
+from rewrites.kernels.lowering.batches import lower_batched
 from rewrites.kernels.lowering.context import Context, UnsupportedError, lower
 from rewrites.kernels.lowering.elemwise import convert
 
@@ -182,7 +183,59 @@ def _alloc(
 def _alloc_empty(
     op: basic.AllocEmpty, node: Apply, ctx: Context, *lengths: Tensor
 ) -> Tensor:
-    return _alloc(op, node, ctx, scalar(literal(0, op.dtype)), *lengths)
+    shape = tuple(_length(length.item(), ctx) for length in lengths)
+    return _Unfilled(op.dtype, shape, lambda index: literal(0, op.dtype))
+
+
+class _Unfilled(Formula):
+    """Zeros, unless it is large: a while loop may use little of the room for its trace."""
+
+    def write(self, target: Strided) -> list[Store]:
+        # A buffer that large is on the heap, where LLVM presumes nothing of its entries.
+        is_large = static_size(self.shape) > 2**13
+        return (
+            [] if is_large else scalar(self.item()).broadcast(self.shape).write(target)
+        )
+
+    def item(self) -> Expr:
+        return literal(0, self.dtype)
+
+
+@lower.register(basic.Eye)
+def _eye(
+    op: basic.Eye, node: Apply, ctx: Context, n: Tensor, m: Tensor, k: Tensor
+) -> Tensor:
+    shape, offset = (
+        (_length(n.item(), ctx), _length(m.item(), ctx)),
+        cast(k.item(), INDEX),
+    )
+    return Formula(op.dtype, shape, lambda i: cast(i[1].eq(i[0] + offset), op.dtype))
+
+
+@lower_batched(basic.AllocDiag)
+def _on_diagonal(op: basic.AllocDiag, node: Apply, ctx: Context, x: Tensor) -> Tensor:
+    batch = 0 if node.op is op else node.op.batch_ndim(node)
+    n, first, second = x.shape[-1] + abs(op.offset), batch + op.axis1, batch + op.axis2
+    shape = list(x.shape[:-1])
+    shape.insert(first, n)
+    shape.insert(second, n)
+    axes = [Along(i) for i in range(len(shape) - 2)]
+    axes.insert(first, Along(len(shape) - 2, literal(max(-op.offset, 0))))
+    axes.insert(second, Along(len(shape) - 2, literal(max(op.offset, 0))))
+    zeros = scalar(literal(0, x.dtype)).broadcast(tuple(shape))
+
+    def entry(index: Index) -> Expr | None:
+        i, j = index[first], index[second]
+        if op.offset or x.shape[-1].value is None:
+            return None
+        rest = (p for axis, p in enumerate(index) if axis not in (first, second))
+        return select(i.eq(j), x.at((*rest, i)), 0)
+
+    def whole(target: Strided) -> list[Store]:
+        fill = zeros.write(target)
+        return fill + target.view(x.shape, axes).assign(x, after=fill)
+
+    return Computed(x.dtype, tuple(shape), [x], entry, whole)
 
 
 @lower.register(basic.ARange)

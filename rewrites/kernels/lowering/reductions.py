@@ -11,16 +11,25 @@ from pytensor.tensor.extra_ops import CumOp
 
 from rewrites.kernels.ir.domain import SHORT, long_axes, unrolled_axes
 from rewrites.kernels.ir.expr import (
+    ZERO,
     Expr,
     Index,
     binary,
     cast,
     identity,
     literal,
+    product,
     select,
 )
 from rewrites.kernels.ir.statements import Store
-from rewrites.kernels.ir.tensor import Along, Computed, Strided, Tensor, scalar
+from rewrites.kernels.ir.tensor import (
+    Along,
+    Computed,
+    Reshaped,
+    Strided,
+    Tensor,
+    scalar,
+)
 from rewrites.kernels.lowering.context import Context, UnsupportedError, lower
 from rewrites.kernels.lowering.elemwise import Either, Pointwise, convert
 from rewrites.kernels.lowering.recurrence import Recurrence, row
@@ -112,14 +121,21 @@ def _cumulative(op: CumOp, node: Apply, ctx: Context, x: Tensor) -> Tensor:
 
         return Computed(x.dtype, x.shape, [x], entry=entry)
 
-    if axis != long_axes(x.shape)[0]:
-        raise UnsupportedError(op)
-    source = x.stored()
-    loop = Recurrence(x.shape[axis], [source])
-    term = row(source, loop.counter, axis)
-    total = loop.variable(scalar(identity(combine, x.dtype)).broadcast(term.shape))
-    result = loop.output(x.dtype, x.shape)
-    new = Pointwise(partial(binary, combine), x.dtype, term.shape, [total, term]).copy()
+    # One loop walks the earlier axes too, and starts afresh for each of their entries.
+    length, start = x.shape[axis], identity(combine, x.dtype)
+    source = Reshaped(x, (product(x.shape[: axis + 1]), *x.shape[axis + 1 :])).stored()
+    loop = Recurrence(source.shape[0], [source], [length])
+    term = row(source, loop.counter)
+    total = loop.variable(scalar(start).broadcast(term.shape))
+    is_first = literal(False, "bool")
+    if long_axes(x.shape[:axis]):
+        position = loop.variable(scalar(ZERO))
+        is_first, following = position.item().eq(0), position.item() + 1
+        loop.update(position, scalar(select(following < length, following, 0)).copy())
+
+    def step(before: Expr, own: Expr) -> Expr:
+        return binary(combine, select(is_first, start, before), own)
+
+    new = Pointwise(step, x.dtype, term.shape, [total, term]).copy()
     loop.update(total, new)
-    loop.update(row(result, loop.counter, axis), new)
-    return result
+    return Reshaped(loop.stack(new), x.shape).stored()

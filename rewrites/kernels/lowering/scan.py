@@ -1,4 +1,4 @@
-"""A scan with a fixed number of steps, as a plain loop."""
+"""A scan as a plain loop."""
 
 from pytensor.graph import Apply
 from pytensor.scan.op import Scan
@@ -8,12 +8,13 @@ from rewrites.kernels.ir.expr import (
     Expr,
     Index,
     cast,
+    divide_floor,
     literal,
     maximum,
+    minimum,
     select,
-    walk,
 )
-from rewrites.kernels.ir.tensor import Formula, Strided, Tensor, scalar
+from rewrites.kernels.ir.tensor import Computed, Formula, Strided, Tensor, scalar
 from rewrites.kernels.lowering.context import Context, UnsupportedError, lower
 from rewrites.kernels.lowering.graph import lower_graph
 from rewrites.kernels.lowering.recurrence import Recurrence, row
@@ -27,7 +28,7 @@ MAX_BODY_NODES = 1000  # The body of a loop cannot be spread over functions.
 def _scan(op: Scan, node: Apply, ctx: Context, *inputs: Tensor) -> list[Tensor]:
     info = op.info
     past_taps = info.mit_sot_in_slices + info.sit_sot_in_slices
-    if info.as_while or any(-min(taps) > MAX_LOOKBACK for taps in past_taps):
+    if any(-min(taps) > MAX_LOOKBACK for taps in past_taps):
         raise UnsupportedError(op)
     if len(op.fgraph.apply_nodes) > MAX_BODY_NODES:
         raise UnsupportedError(op)
@@ -70,18 +71,21 @@ def _scan(op: Scan, node: Apply, ctx: Context, *inputs: Tensor) -> list[Tensor]:
     untraced = [loop.variable(x) for x in op.outer_untraced_sit_sot(inputs)]
 
     body = ctx.nested()
-    outputs = iter(lower_graph(op.fgraph, body, arguments + untraced + invariants))
+    values = lower_graph(op.fgraph, body, arguments + untraced + invariants)
+    passes = loop.until(values.pop().item()) if info.as_while else None
+    outputs = iter(values)
 
     def next_value(like: Strided) -> Strided:
         return body.fit(next(outputs), like.shape).copy()
 
-    def trace(initial: Tensor, lookback: int, value: Strided) -> Strided:
+    def trace(initial: Tensor, lookback: int, value: Strided) -> Tensor:
         """Record each value. A trace that is too short keeps the last ones."""
-        dropped = maximum(count + lookback - initial.shape[0], 0)
+        room = initial.shape[0]
+        ctx.require(count.eq(0) | (room > 0), ValueError, "a scan has no room")
+        if passes is not None:
+            return _ring(loop, initial, lookback, value, passes)
+        dropped = maximum(count + lookback - room, 0)
         result = loop.variable(_start_of_trace(initial, lookback, dropped))
-        ctx.require(
-            count.eq(0) | (result.shape[0] > 0), ValueError, "a scan has no room"
-        )
         loop.update(row(result, maximum(loop.counter + lookback - dropped, 0)), value)
         return result
 
@@ -94,7 +98,7 @@ def _scan(op: Scan, node: Apply, ctx: Context, *inputs: Tensor) -> list[Tensor]:
             loop.update(older, newer)
     for length in nit_lengths:
         value = next(outputs).copy()
-        if _varies(value, loop):
+        if loop.varies(value):
             raise UnsupportedError(op)
         zeros = scalar(literal(0, value.dtype)).broadcast((length, *value.shape))
         results.append(trace(zeros, 0, value))
@@ -123,7 +127,20 @@ def _start_of_trace(initial: Tensor, lookback: int, dropped: Expr) -> Tensor:
     return Formula(initial.dtype, initial.shape, entry)
 
 
-def _varies(value: Tensor, loop: Recurrence) -> bool:
-    """Say whether the shape is known only inside the loop."""
-    inside = walk(value.shape, set(walk(loop.needs.values)))
-    return any(expr.op in ("load", "checked", "counter") for expr in inside)
+def _ring(
+    loop: Recurrence, initial: Tensor, lookback: int, value: Strided, passes: Expr
+) -> Tensor:
+    """The trace of a while loop. It touches only as much memory as the steps fill."""
+    room, ring = initial.shape[0], loop.output(initial.dtype, initial.shape)
+    for i in map(literal, range(lookback)):
+        stores = row(ring, i).assign(row(initial.stored(), i))
+        loop.repeat.after = [*loop.repeat.after, *stores]
+    loop.update(row(ring, divide_floor(loop.counter + lookback, room)[1]), value)
+    length = minimum(passes + lookback, room)
+    _, oldest = divide_floor(passes + lookback - length, room)
+
+    def entry(index: Index) -> Expr:
+        position = oldest + index[0]
+        return ring.at((select(position < room, position, position - room), *index[1:]))
+
+    return Computed(ring.dtype, (length, *ring.shape[1:]), [ring], entry)

@@ -15,6 +15,7 @@ def every_op(a, b, v):
     outputs += Blockwise(SLogDet())(-a[..., ::-1])
     outputs += [Blockwise(PivotToPermutations(inverse))(pivots) for inverse in (0, 1)]
     outputs += [la.solve(a[..., ::-1, :], b, b_ndim=2), la.solve(a, v, b_ndim=1)]
+    outputs.append(pt.argsort(outputs[-3], axis=-1))
     for lower, right, ndim in ((True, b, 2), (False, v, 1)):
         options = {"lower": lower, "b_ndim": ndim}
         outputs += [

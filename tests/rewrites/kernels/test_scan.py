@@ -120,9 +120,29 @@ def test_a_lowered_scan_is_freed():
     assert loop() is None
 
 
-def test_a_while_loop_stays_a_scan():
+@pytest.mark.parametrize("kept", [slice(None), slice(-3, None), -1])
+def test_a_while_loop_keeps_the_steps_that_it_ran(kept):
+    limit, start = pt.dscalar("limit"), pt.tensor("start", shape=(2, 5))
+    traces = scan(
+        lambda a, b: ([a + b, b.sum()], until(b[0] > limit)),
+        outputs_info=[{"initial": start, "taps": [-2, -1]}, None],
+        n_steps=12,
+    )
+    fused, reference = both([limit, start], [trace[kept] for trace in traces])
+    assert not scans_in(fused)
+    for value in (0, 6, 7, 20, 50, np.inf):
+        arguments = value, np.arange(1, 11).reshape(2, 5)
+        np.testing.assert_equal(fused(*arguments), reference(*arguments))
+
+
+def test_a_while_loop_with_ample_room_and_its_gradient():
     x = pt.dscalar("x")
-    trace = scan(lambda x: (2 * x, until(x > 10)), outputs_info=[x], n_steps=100)
-    fused, reference = both([x], trace)
-    assert scans_in(fused)
-    np.testing.assert_equal(fused(1), reference(1))
+    roots = scan(
+        lambda r, x: ((r + x / r) / 2, until(abs(r * r - x) < 1e-12)),
+        outputs_info=[x],
+        non_sequences=[x],
+        n_steps=10**6,
+    )
+    fused, _ = both([x], [roots[-1], pytensor.grad(roots[-1], x), roots.size])
+    assert not scans_in(fused)
+    np.testing.assert_allclose(fused(4), [2, 0.25, 6])

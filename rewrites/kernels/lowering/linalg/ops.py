@@ -16,11 +16,14 @@ from pytensor.tensor.linalg.solvers.general import Solve
 from pytensor.tensor.linalg.solvers.psd import CholeskySolve
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.linalg.summary import Det, SLogDet
+from pytensor.tensor.sort import ArgSortOp
 
+from rewrites.kernels.ir.domain import points
 from rewrites.kernels.ir.expr import INDEX, Expr, Index, cast, select
-from rewrites.kernels.ir.tensor import Computed, Formula, Tensor
+from rewrites.kernels.ir.statements import Store
+from rewrites.kernels.ir.tensor import Computed, Formula, Strided, Tensor
 from rewrites.kernels.lowering.batches import common_batch, lower_batched
-from rewrites.kernels.lowering.context import Context, UnsupportedError
+from rewrites.kernels.lowering.context import Context, UnsupportedError, lower
 from rewrites.kernels.lowering.elemwise import Pointwise, convert
 from rewrites.kernels.lowering.linalg import lapack, written
 from rewrites.kernels.lowering.reductions import reduction
@@ -154,6 +157,20 @@ def _pivots(op: PivotToPermutations, node: Apply, ctx: Context, x: Tensor) -> Te
         lambda p: check.guard(select(p < 0, p + n, p)), INDEX, x.shape, [x]
     )
     return _permutation(_as_column(rows), backwards=not op.inverse)
+
+
+@lower.register(ArgSortOp)
+def _inverse_permutation(op: ArgSortOp, node: Apply, ctx: Context, x: Tensor) -> Tensor:
+    """How a transposed solve undoes its swaps. Kernels sort nothing else."""
+    source = getattr(node.inputs[0].owner, "op", None)
+    is_permutation = isinstance(getattr(source, "core_op", source), PivotToPermutations)
+    if not is_permutation or op.axis != len(x.shape) - 1:
+        raise UnsupportedError(op)
+    result = Strided.empty(INDEX, x.shape)
+    for domain, index in points(x.shape):
+        address = result.address((*index[:-1], x.at(index)))
+        result.buffer.writers.append(Store(domain, result.buffer, address, index[-1]))
+    return result
 
 
 @lower_batched(MatrixInverse)
