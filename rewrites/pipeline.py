@@ -19,6 +19,7 @@ from rewrites.kernels import FuseKernels, ReleaseKernels, SimplifyInnerGraphs
 from rewrites.samplers.check import CheckModel
 from rewrites.samplers.data import ReadData
 from rewrites.samplers.nutpie_functions import HandOverResults
+from rewrites.samplers.ode import CompileEquations
 from rewrites.samplers.support import RejectOutsideSupport
 from rewrites.stock_fixes import mend_stock_rewrites
 from rewrites.stock_fixes.scan import RestoreRowShapes
@@ -73,6 +74,7 @@ PASSES = [
         is_final=True,
     ),
     Pass("shapeproof_late_rules", StageDatabase(Stage.LATE), _RULES, 3.5),
+    Pass("shapeproof_equations", CompileEquations(), ("numba",), 4.4),
     Pass("shapeproof_row_shapes", RestoreRowShapes(), _GUARDED, 4.5),
     Pass("shapeproof_branches", SeparateBranches(), _GUARDED, 48.85),
     Pass("shapeproof_jax_windows", MovingWindows(), ("jax",), -0.3),

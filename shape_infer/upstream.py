@@ -4,7 +4,7 @@ No other module tests a version, or touches a private name of PyTensor, PyMC, nu
 numba. Only PyTensor is imported here: the others load in the function that needs them.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytensor.compile.aliasing import Supervisor
 from pytensor.compile.mode import Mode
@@ -123,3 +123,17 @@ def smc_prior(frame: Any, graph: Any) -> Any:
     )
     roots = explicit_graph_inputs([graph])
     return clone_replace(prior, {point: next(roots, point)})
+
+
+class OdeParts(NamedTuple):
+    #: A function of the states, the time, the parameters and the sensitivities.
+    system: Any
+    times: Any
+    first_sensitivities: Any
+
+
+def ode_parts(equation: Any) -> OdeParts:
+    """Return what a `pm.ode.DifferentialEquation` hands to SciPy."""
+    return OdeParts(
+        equation._augmented_func, equation._augmented_times, equation._sens_ic
+    )
