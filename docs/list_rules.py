@@ -30,7 +30,10 @@ def page() -> str:
         families.items(), key=lambda f: ("stock_fixes" in f[0], f[0])
     ):
         name = module.rpartition(".")[2]
-        shared = set.intersection(*map(tags_of, rules)) & {f"shapeproof_{name}", "mend"}
+        shared = set.intersection(*map(tags_of, rules)) & {
+            f"shapeproof_{name}",
+            "stock_fix",
+        }
         lines += [f"## {module.removeprefix('rewrites.').removeprefix('rules.')}", ""]
         lines += [summary_of(sys.modules[module]), ""]
         lines += [f"Tag: `{tag}`.\n" for tag in sorted(shared)]

@@ -21,7 +21,7 @@ from rewrites.samplers.data import ReadData
 from rewrites.samplers.nutpie_functions import HandOverResults
 from rewrites.samplers.ode import CompileEquations
 from rewrites.samplers.support import RejectOutsideSupport
-from rewrites.stock_fixes import mend_stock_rewrites
+from rewrites.stock_fixes import wrap_stock_rewrites
 from rewrites.stock_fixes.scan import RestoreRowShapes
 from shape_infer.upstream import entry_names
 
@@ -136,7 +136,7 @@ def enable() -> None:
             undo.callback(unregister, database, name)
         _add_stretch_passes(for_good=False)
         undo.callback(_undo_stretch_passes.close)
-        mend_stock_rewrites(undo)
+        wrap_stock_rewrites(undo)
         _undo = undo.pop_all()
 
 

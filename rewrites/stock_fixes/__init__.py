@@ -9,15 +9,15 @@ from rewrites.stock_fixes import (
     reshapes,
     scan,
 )
-from rewrites.stock_fixes.mended import mend_stock_rewrites
+from rewrites.stock_fixes.wrapping import wrap_stock_rewrites
 
 __all__ = [
     "allocs",
     "indexing",
     "linalg",
-    "mend_stock_rewrites",
     "precision",
     "reductions",
     "reshapes",
     "scan",
+    "wrap_stock_rewrites",
 ]

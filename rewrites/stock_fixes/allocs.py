@@ -7,10 +7,15 @@ from pytensor.tensor.basic import Alloc
 
 from rewrites.engine.evidence import Evidence
 from rewrites.rules.alloc import new_unit_axes
-from rewrites.stock_fixes.mended import mend
+from rewrites.stock_fixes.wrapping import corrects
 
 
-@mend("local_*alloc*")
+@corrects(
+    "local_blockwise_alloc_inputs",
+    "local_elemwise_alloc",
+    "local_merge_alloc",
+    "local_useless_inc_subtensor_alloc",
+)
 def keep_static_ones(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """``alloc(x, 1)`` broadcasts, though `x`, of unknown length, does not."""
     for variable in node.inputs:

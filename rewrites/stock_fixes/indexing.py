@@ -13,7 +13,7 @@ from pytensor.tensor.subtensor import (
 from rewrites.engine.evidence import Evidence
 from rewrites.engine.rule import Stage, rule
 from rewrites.guard.indexing import with_indices
-from rewrites.stock_fixes.mended import mend, new_nodes
+from rewrites.stock_fixes.wrapping import corrects, new_nodes
 from shape_infer import IndexRangeError
 from shape_infer.upstream import are_indices_unique, props, sum_grad_over_broadcast
 
@@ -36,7 +36,7 @@ def _mixes_masks(node: Apply) -> bool:
     return len(dtypes) > 1 and "bool" in dtypes
 
 
-@rule(AdvancedSubtensor, AdvancedIncSubtensor, stages=[Stage.EARLY], tags=["mend"])
+@rule(AdvancedSubtensor, AdvancedIncSubtensor, stages=[Stage.EARLY], tags=["stock_fix"])
 def mask_as_positions(node: Apply, facts: Evidence) -> Variable | None:
     """x[mask, i] -> x[nonzero(mask), i]: stock takes a constant mask for positions."""
     if not _mixes_masks(node):
@@ -76,7 +76,7 @@ def with_right_gradient(node: Apply, fgraph: FunctionGraph | None = None) -> Any
     return LastWriteWins(**props(node.op))
 
 
-@rule(AdvancedIncSubtensor, stages=[Stage.STABLE], tags=["mend"])
+@rule(AdvancedIncSubtensor, stages=[Stage.STABLE], tags=["stock_fix"])
 def differentiable_overwrite(node: Apply, facts: Evidence) -> Variable | None:
     """x[i].set(y) -> the same, with a gradient that is right where `i` repeats."""
     is_final = facts.fgraph.update_mapping is not None
@@ -84,7 +84,7 @@ def differentiable_overwrite(node: Apply, facts: Evidence) -> Variable | None:
     return op and op(*node.inputs)
 
 
-@rule(AdvancedIncSubtensor, tags=["mend"])
+@rule(AdvancedIncSubtensor, tags=["stock_fix"])
 def increment_of_full_rank(node: Apply, facts: Evidence) -> Variable | None:
     """x[i].inc(y) -> x[i].inc(y[None]): `np.add.at` misreads a vector it broadcasts."""
     x, y, *index = node.inputs
@@ -98,13 +98,13 @@ def increment_of_full_rank(node: Apply, facts: Evidence) -> Variable | None:
     return node.op(x, pt.atleast_Nd(y, n=rank), *index) if rank > 1 else None
 
 
-@mend("local_read_of_write_same_indices")
+@corrects("local_read_of_write_same_indices")
 def read_back_without_repeats(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """``x[i].set(y)[i]`` is `y` only if `i` names no entry twice."""
     return None if may_overwrite(node.inputs[0].owner, facts.fgraph) else proposed
 
 
-@mend("local_write_of_write_same_indices")
+@corrects("local_write_of_write_same_indices")
 def merge_writes_without_repeats(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """The merged write would count each repeat, where one of the two ignores them."""
     writes = [node, node.inputs[0].owner]
@@ -113,13 +113,17 @@ def merge_writes_without_repeats(node: Apply, proposed: Any, facts: Evidence) ->
     return None if is_lossy else proposed
 
 
-@mend("local_set_to_inc_subtensor")
+@corrects("local_set_to_inc_subtensor")
 def increment_by_one_term(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """Of ``x[i].set(x[i] + a + b)`` it keeps `a` alone."""
     return proposed if len(node.inputs[1].owner.inputs) == 2 else None
 
 
-@mend("local_*subtensor*")
+@corrects(
+    "local_advanced_subtensor_of_dot",
+    "local_subtensor_of_alloc",
+    "local_subtensor_of_batch_dims",
+)
 def spare_unread_indices(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """An index may be out of range if it is broadcast against an empty one, but not alone."""
     if not isinstance(node.op, AdvancedSubtensor | AdvancedIncSubtensor):

@@ -9,7 +9,7 @@ from pytensor.tensor.rewriting.linalg.utils import strip_left_expand_dims_and_tr
 
 from rewrites.engine.evidence import Evidence
 from rewrites.engine.inner_graphs import core_op
-from rewrites.stock_fixes.mended import mend, new_nodes
+from rewrites.stock_fixes.wrapping import corrects, new_nodes
 from shape_infer.sizes import Claim, all_of, eq
 
 
@@ -21,7 +21,7 @@ def _are_square(node: Apply, facts: Evidence) -> Claim:
     return all_of(eq(*facts.shape(block)[-2:]) for block in _blocks(node))
 
 
-@mend("diag_of_blockdiag", "diag_of_kronecker")
+@corrects("diag_of_blockdiag", "diag_of_kronecker")
 def main_diagonal_of_matrix(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """These ignore the diagonal's offset and axes, and any batch."""
     op, rank = node.op, node.inputs[0].type.ndim
@@ -31,13 +31,13 @@ def main_diagonal_of_matrix(node: Apply, proposed: Any, facts: Evidence) -> Any:
     )
 
 
-@mend("diag_of_blockdiag")
+@corrects("diag_of_blockdiag")
 def diagonal_of_square_blocks(node: Apply, proposed: Any, facts: Evidence) -> Any:
     facts.require(_are_square(node, facts))
     return proposed
 
 
-@mend("diag_of_kronecker")
+@corrects("diag_of_kronecker")
 def diagonal_of_any_factors(node: Apply, proposed: Any, facts: Evidence) -> Any:
     if facts.proves(_are_square(node, facts)):
         return proposed
@@ -47,14 +47,14 @@ def diagonal_of_any_factors(node: Apply, proposed: Any, facts: Evidence) -> Any:
     return [pt.atleast_Nd(a[k // p, k // q] * b[k % p, k % q], n=out.type.ndim)]
 
 
-@mend("local_extract_diag_lift")
+@corrects("local_extract_diag_lift")
 def diagonal_axis_last(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """It leaves the diagonal where indexing puts it, but a diagonal is the last axis."""
     first, second = node.op.axis1, node.op.axis2
     return [pt.moveaxis(proposed[0], first if second == first + 1 else 0, -1)]
 
 
-@mend("det_of_blockdiag", "det_of_kronecker")
+@corrects("det_of_blockdiag", "det_of_kronecker")
 def determinant_of_any_blocks(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """A square matrix with a block that is not square is singular, or else empty."""
     if facts.proves(_are_square(node, facts)):

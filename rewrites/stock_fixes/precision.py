@@ -10,7 +10,7 @@ from rewrites.engine.evidence import Evidence
 from rewrites.engine.rule import Stage, rule
 
 
-@rule(pt.reciprocal, stages=[Stage.LATE], tags=["mend"])
+@rule(pt.reciprocal, stages=[Stage.LATE], tags=["stock_fix"])
 def reciprocal_in_full_precision(node: Apply, facts: Evidence) -> Variable | None:
     """reciprocal(x) -> 1 / x: fused and run in Python, stock's is only single precision."""
     [x], [out] = node.inputs, node.outputs

@@ -8,7 +8,7 @@ from pytensor.graph import Apply, Constant, Variable
 from pytensor.tensor.math import Max, Min, Prod, Sum
 
 from rewrites.engine.evidence import Evidence
-from rewrites.stock_fixes.mended import mend
+from rewrites.stock_fixes.wrapping import corrects
 
 
 def _identity_if_empty(
@@ -32,7 +32,7 @@ def _is_finite(variable: Variable) -> bool:
     return isinstance(variable, Constant) and bool(np.isfinite(variable.data).all())
 
 
-@mend("local_careduce_of_alloc")
+@corrects("local_careduce_of_alloc")
 def reduce_empty_alloc(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """``all`` of no zeros is true, and the sum of no infinities is 0."""
     value = node.inputs[0].owner.inputs[0]
@@ -42,7 +42,7 @@ def reduce_empty_alloc(node: Apply, proposed: Any, facts: Evidence) -> Any:
     return _identity_if_empty(node, proposed[0], facts)
 
 
-@mend("local_sum_prod_of_mul_or_div")
+@corrects("local_sum_prod_of_mul_or_div")
 def factor_out_of_empty(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """``c * sum(x)`` is NaN for an infinite `c` and an empty `x`; ``sum(c * x)`` is 0."""
     product = node.inputs[0].owner

@@ -12,10 +12,10 @@ from pytensor.tensor.subtensor import unflatten_index_variables
 from rewrites.engine.evidence import Evidence
 from rewrites.engine.rule import Stage, rule
 from rewrites.rules.alloc import same_shape
-from rewrites.stock_fixes.mended import mend, new_nodes
+from rewrites.stock_fixes.wrapping import corrects, new_nodes
 
 
-@mend("local_useless_reshape")
+@corrects("local_useless_reshape")
 def reshape_of_empty(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """If all lengths but one stay, that one stays too, unless there are no entries."""
     x, [out] = node.inputs[0], node.outputs
@@ -24,7 +24,7 @@ def reshape_of_empty(node: Apply, proposed: Any, facts: Evidence) -> Any:
     return proposed
 
 
-@mend(
+@corrects(
     "local_batched_matmul_to_core_matmul_with_reshape",
     "specialize_matmul_to_batched_dot",
     "batched_vector_b_solve_to_matrix_b_solve",
@@ -44,7 +44,7 @@ def merge_axes_by_length(node: Apply, proposed: Any, facts: Evidence) -> Any:
     return proposed
 
 
-@rule(ARange, stages=[Stage.EARLY], tags=["mend"])
+@rule(ARange, stages=[Stage.EARLY], tags=["stock_fix"])
 def arange_of_negative_stop(node: Apply, facts: Evidence) -> Variable | None:
     """arange(n) -> arange(max(n, 0)), since stock takes `n` itself for the length."""
     start, stop, step = node.inputs
@@ -55,7 +55,7 @@ def arange_of_negative_stop(node: Apply, facts: Evidence) -> Variable | None:
     return node.op(start, pt.maximum(stop.astype("int64"), 0), step)
 
 
-@rule(Reshape, stages=[Stage.EARLY], tags=["mend"])
+@rule(Reshape, stages=[Stage.EARLY], tags=["stock_fix"])
 def reshape_to_any_negative(node: Apply, facts: Evidence) -> Variable | None:
     """A length below -1 -> -1: NumPy takes it so, but stock's shape inference does not."""
     x, shape = node.inputs
@@ -69,7 +69,7 @@ def reshape_to_any_negative(node: Apply, facts: Evidence) -> Variable | None:
     return node.op(x, pt.as_tensor(stated))
 
 
-@mend("local_dimshuffle_subtensor")
+@corrects("local_dimshuffle_subtensor")
 def only_entry_of_slice(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """A slice of one entry need not hold the one at `start`, or the first if it has none."""
     sliced = node.inputs[0].owner

@@ -15,8 +15,9 @@ from rewrites.engine.evidence import Evidence
 from rewrites.engine.rule import rule
 from rewrites.guard.ops import After, Wait, prepare_for_numba
 from rewrites.guard.stretch import Resize
-from rewrites.stock_fixes.mended import mend, new_nodes
-from shape_infer.sizes import SizeLike
+from rewrites.stock_fixes.wrapping import corrects, new_nodes
+from shape_infer.probes import Measure
+from shape_infer.sizes import SizeLike, select, substitute
 
 
 def _may_skip(scan: Apply, facts: Evidence) -> bool:
@@ -28,7 +29,7 @@ def _length_or_zero(length: SizeLike, facts: Evidence) -> Variable:
     return facts.variable(0 if any(source.owner for source in sources) else length)
 
 
-@mend("scan_push_out_non_seq", "scan_push_out_seq")
+@corrects("scan_push_out_non_seq", "scan_push_out_seq")
 def push_out_lazily(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """What may be invalid must not run when it is moved out of a scan that runs no step."""
     linker = get_active_mode(facts.fgraph).linker
@@ -54,7 +55,7 @@ def push_out_lazily(node: Apply, proposed: Any, facts: Evidence) -> Any:
     return proposed
 
 
-@mend("scan_reduce_nsteps")
+@corrects("scan_reduce_nsteps")
 def no_fewer_than_no_steps(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """For ``out[:-2]`` it runs two steps fewer, even where that is below 0."""
     for new in new_nodes(proposed, facts):
@@ -63,7 +64,7 @@ def no_fewer_than_no_steps(node: Apply, proposed: Any, facts: Evidence) -> Any:
     return proposed
 
 
-@mend("scan_reduce_trace_*")
+@corrects("scan_reduce_trace_prealloc", "scan_reduce_trace_no_prealloc")
 def keep_no_more_rows_than_steps(node: Apply, proposed: Any, facts: Evidence) -> Any:
     """For ``out[-3:]`` it keeps three rows, even of a scan that runs fewer steps."""
     for new in new_nodes(proposed, facts):
@@ -90,7 +91,7 @@ def _require_only_last_rows(old: Apply, new: Apply, facts: Evidence) -> None:
             facts.require(facts.shape(new.inputs[k])[0] <= 1 - min(taps))
 
 
-@rule(Scan, tags=["mend"])
+@rule(Scan, tags=["stock_fix"])
 def hide_unit_axes_from_scan(node: Apply, facts: Evidence) -> list[Variable] | None:
     """Keeps a length of 1 out of an input's type: the step was built for the old type."""
     op, inputs = node.op, list(node.inputs)
@@ -107,6 +108,33 @@ def hide_unit_axes_from_scan(node: Apply, facts: Evidence) -> list[Variable] | N
     return None if inputs == node.inputs else node.clone_with_new_inputs(inputs).outputs
 
 
+def _row_of_no_steps(out: Variable, facts: Evidence) -> list[SizeLike]:
+    """Return the shape of an output's rows, or nothing if only a step can tell it."""
+    node, inference = out.owner, facts.known.inference
+    row = [facts.known.in_probes(n) for n in facts.shape(out)[1:]]
+    inner, op = inference.inner_graphs[node], node.op
+    # A state with no history may change its shape, but the first step sees it as given.
+    given = zip(
+        op.inner_untraced_sit_sot(inner.fgraph.inputs),
+        op.outer_untraced_sit_sot(node.inputs),
+        strict=True,
+    )
+    at_first: dict[Any, SizeLike] = {
+        inference.probe(state, Measure.LENGTH, axis): n
+        for state, initial in given
+        for axis, n in enumerate(inference.shape(initial))
+    }
+    position = op.outer_nitsot_outs(node.outputs).index(out)
+    step = op.inner_nitsot_outs(inner.fgraph.outputs)[position]
+    for axis, length in enumerate(inference.shape(step)):
+        if out in inference.sources(row[axis]):
+            first = substitute(inner.outer(length), at_first)
+            if not inner.is_outside(first):
+                return []
+            row[axis] = select(facts.value(node.inputs[0]) > 0, row[axis], first)
+    return row
+
+
 class RestoreRowShapes(GraphRewriter):
     """Gives the outputs of a scan that ran no step their shape, (0, n) and not (0, 0).
 
@@ -119,8 +147,7 @@ class RestoreRowShapes(GraphRewriter):
             if not isinstance(node.op, Scan) or not _may_skip(node, facts):
                 continue
             for out in node.op.outer_nitsot_outs(node.outputs):
-                row = [facts.known.in_probes(n) for n in facts.shape(out)[1:]]
-                if not row or any(out in facts.known.inference.sources(n) for n in row):
+                if not (row := _row_of_no_steps(out, facts)):
                     continue
                 uses = list(fgraph.clients[out])
                 shape = [out.shape[0], *map(facts.variable, row)]

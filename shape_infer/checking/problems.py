@@ -80,7 +80,7 @@ class Inspection:
             claim = self.current(decision.outer_claim(decision.obligation.claim))
             if facts.prove(claim) is Verdict.NEVER:
                 problem = self._problem(decision, facts)
-                # Swapped axes clash twice at one node, and one fix mends both.
+                # Swapped axes clash twice at one node, and one fix serves both.
                 problems.setdefault(
                     (node, problem.fix) if problem.fix else problem, problem
                 )

@@ -1,7 +1,5 @@
 """Valid programs that stock PyTensor's rewrites get wrong."""
 
-from fnmatch import fnmatchcase
-
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
@@ -9,7 +7,8 @@ import pytest
 import scipy.linalg
 from pytensor.scan.utils import until
 
-from rewrites.stock_fixes.mended import MENDS, name_of, stock_entries
+import rewrites
+from rewrites.stock_fixes.wrapping import CORRECTIONS
 from tests.support import PYTHON, compiled, op_names, ramp, scan, unrewritten
 
 
@@ -21,6 +20,13 @@ def assigned(x, index, y):
 
 WIDE, TALL, SQUARE = ramp(2, 3), ramp(3, 2), ramp(2, 2)
 PAIRS = np.array([[0, 1], [2, 3]])
+MASKED = np.array([True, False]), np.array([0, 0])
+NONE, FAR = np.zeros(0, int), np.array([7])
+
+
+def rows_of(x):
+    return scan(lambda v: v[None].cumsum()[0] * 2, sequences=[x])
+
 
 #: Each is a program, its arguments and its right value.
 CASES = {
@@ -111,6 +117,57 @@ CASES = {
         [ramp(0, 3)],
         ramp(0, 3),
     ),
+    "batch_of_one": (
+        lambda x, n, b: pt.alloc(x[:, None], n, 1, n, 2) @ b,
+        [ramp(1, 2), 2, ramp(3, 2, 2)],
+        np.broadcast_to(ramp(2), (2, 1, 2, 2)) @ ramp(3, 2, 2),
+    ),
+    "operand_of_one": (lambda x, y: pt.alloc(x, 1) + y, [ramp(1), ramp(2)], [2, 3]),
+    "value_of_one": (
+        lambda x, i, y: x[i].inc(pt.alloc(y, 1)),
+        [ramp(2), [0, 1], ramp(1)],
+        [2, 3],
+    ),
+    "unread_index_of_product": (lambda a: (a @ a)[NONE, FAR], [SQUARE], ramp(0)),
+    "unread_index_of_sum": (lambda x: (x + x[:, None])[NONE, FAR], [ramp(2)], ramp(0)),
+    "block_off_diagonal": (
+        lambda a: pt.diagonal(pt.linalg.block_diag(*[a.reshape((2, 2))] * 2), 1),
+        [SQUARE],
+        [2, 0, 2],
+    ),
+    "determinant_of_kron": (
+        lambda a, b: pt.linalg.det(pt.linalg.kron(a, b)),
+        [WIDE, TALL],
+        0,
+    ),
+    "empty_batched_solve": (
+        lambda a, b: pt.linalg.solve(a, b, b_ndim=1),
+        [ramp(0, 0), ramp(2, 3, 0)],
+        ramp(2, 3, 0),
+    ),
+    "invalid_step_never_runs": (
+        lambda x, a, b: scan(lambda v: v * (a + b).sum(), sequences=[x]),
+        [ramp(0), ramp(2), ramp(3)],
+        ramp(0),
+    ),
+    "invalid_rows_never_read": (
+        lambda a, b: scan(lambda u, v: (u + v).sum(), sequences=[a, b]),
+        [ramp(0, 2), ramp(0, 3)],
+        ramp(0),
+    ),
+    "all_but_two_of_one_step": (lambda x: rows_of(x)[:-2], [ramp(1)], ramp(0)),
+    "last_three_of_two_steps": (lambda x: rows_of(x)[-3:], [ramp(2)], [2, 4]),
+    "length_of_negative_range": (lambda n: pt.arange(n).shape, [-2], [0]),
+    "length_below_minus_one": (
+        lambda x, n: x.reshape((n, 2)).shape,
+        [ramp(6), -2],
+        [3, 2],
+    ),
+    "constant_mask": (
+        lambda x, y: x[MASKED].set(y)[MASKED],
+        [SQUARE, ramp(2)],
+        [2, 2],
+    ),
 }
 
 
@@ -128,20 +185,98 @@ def test_the_value_is_right(name):
     np.testing.assert_allclose(actual, expected, rtol=1e-14, atol=1e-14)
 
 
-# `np.add.at` reads out of bounds on that one, so what stock gives is not defined.
+#: For each stock rewrite that we wrap, the case that needs each of its corrections.
+NEEDED = {
+    "local_blockwise_alloc_inputs": ["batch_of_one"],
+    "local_elemwise_alloc": ["operand_of_one"],
+    "local_merge_alloc": ["broadcast_twice"],
+    "local_useless_inc_subtensor_alloc": ["value_of_one"],
+    "local_read_of_write_same_indices": ["read_back"],
+    "local_write_of_write_same_indices": ["repeats_ignored_twice"],
+    "local_set_to_inc_subtensor": ["three_terms"],
+    "local_advanced_subtensor_of_dot": ["unread_index_of_product"],
+    "local_subtensor_of_alloc": ["unread_index"],
+    "local_subtensor_of_batch_dims": ["unread_index_of_sum"],
+    "diag_of_blockdiag": ["block_off_diagonal", "block_diagonal"],
+    "diag_of_kronecker": ["kron_off_diagonal", "kron_diagonal"],
+    "local_extract_diag_lift": ["diagonal_of_leading_axes"],
+    "det_of_blockdiag": ["determinant_of_rectangles"],
+    "det_of_kronecker": ["determinant_of_kron"],
+    "local_careduce_of_alloc": ["all_of_none"],
+    "local_sum_prod_of_mul_or_div": ["sum_of_no_infinities"],
+    "local_useless_reshape": ["reshape_of_empty"],
+    "local_batched_matmul_to_core_matmul_with_reshape": ["empty_inner_axis"],
+    "specialize_matmul_to_batched_dot": ["empty_batched_product"],
+    "batched_vector_b_solve_to_matrix_b_solve": ["empty_batched_solve"],
+    "local_dimshuffle_subtensor": ["last_by_negative_step"],
+    "scan_push_out_non_seq": ["invalid_step_never_runs"],
+    "scan_push_out_seq": ["invalid_rows_never_read"],
+    "scan_reduce_nsteps": ["all_but_two_of_one_step"],
+    "scan_reduce_trace_prealloc": ["last_three_of_two_steps"],
+    "scan_reduce_trace_no_prealloc": ["last_three_of_two_steps"],
+}
+#: The same for the corrections that are rules or passes.
+NEEDED_RULES = {
+    "arange_of_negative_stop": "length_of_negative_range",
+    "mask_as_positions": "constant_mask",
+    "reciprocal_in_full_precision": "fused_reciprocal",
+    "reshape_to_any_negative": "length_below_minus_one",
+    "shapeproof_row_shapes": "scan_of_no_rows",
+}
+
+
+def is_right(case, mode):
+    build, arguments, expected = CASES[case]
+
+    def compiler(inputs, output):
+        return pytensor.function(inputs, output, mode=mode)
+
+    with pytensor.config.change_flags(on_opt_error="raise"):
+        try:
+            actual = call(compiler, build, arguments)
+        except (AssertionError, IndexError, TypeError, ValueError):
+            return False
+    return actual.shape == np.shape(expected) and np.allclose(
+        actual, expected, 1e-14, 0
+    )
+
+
+def test_every_correction_has_a_case():
+    counts = {name: len(corrections) for name, corrections in CORRECTIONS.items()}
+    assert counts == {name: len(cases) for name, cases in NEEDED.items()}
+    rules = {rule.name for rule in rewrites.database.query("+stock_fix").rules}
+    assert rules - set(NEEDED_RULES) == {
+        "differentiable_overwrite",  # These two have tests of their own, below.
+        "hide_unit_axes_from_scan",
+        "increment_of_full_rank",  # Without it, `np.add.at` reads out of bounds.
+    }
+
+
 @pytest.mark.parametrize(
-    "name", [name for name in CASES if name != "increment_broadcast"]
+    ("name", "k"), [(name, k) for name in NEEDED for k in range(len(NEEDED[name]))]
 )
 @pytest.mark.filterwarnings("ignore")
-def test_stock_still_needs_the_mend(name):
-    build, arguments, expected = CASES[name]
+def test_a_stock_rewrite_still_needs_its_correction(name, k, monkeypatch):
+    mode = pytensor.Mode(PYTHON, "fast_run").excluding(*rewrites.database.rules)
+    if name == "scan_reduce_trace_no_prealloc":  # It is JAX's.
+        mode = mode.including(name).excluding("scan_reduce_trace_prealloc")
+    with rewrites.enabled():
+        assert is_right(NEEDED[name][k], mode)
+        others = CORRECTIONS[name][:k] + CORRECTIONS[name][k + 1 :]
+        monkeypatch.setitem(CORRECTIONS, name, others)
+        assert not is_right(NEEDED[name][k], mode)
 
-    def stock(inputs, output):
-        return pytensor.function(inputs, output, mode=pytensor.Mode(PYTHON, "fast_run"))
 
-    with pytest.raises((AssertionError, ValueError)):
-        np.testing.assert_equal(call(stock, build, arguments), np.asarray(expected))
-        assert call(stock, build, arguments).shape == np.shape(expected)
+@pytest.mark.parametrize("name", NEEDED_RULES)
+@pytest.mark.filterwarnings("ignore")
+def test_stock_still_needs_a_rule(name):
+    assert not is_right(NEEDED_RULES[name], pytensor.Mode(PYTHON, "fast_run"))
+
+
+def test_stock_still_gives_an_overwritten_value_a_gradient():
+    x, y = pt.vectors("x", "y")
+    slope = pytensor.grad(x[[0, 0]].set(y).sum(), y)
+    np.testing.assert_array_equal(unrewritten([x, y], slope)(ramp(2), ramp(2)), [1, 1])
 
 
 def test_a_scan_of_no_rows_keeps_its_shape_under_numba():
@@ -153,12 +288,28 @@ def test_a_scan_of_no_rows_keeps_its_shape_under_numba():
 
 def test_a_scan_takes_an_input_whose_length_turns_out_to_be_one():
     x, i = pt.vector("x", shape=(3,)), pt.lvector("i")
-    one = pt.signal.convolve1d(x, x, mode="valid")
+    one = pt.arange(x.shape[0] - 2) + x[0]
     out = scan(lambda k, v: v[k] * 2, sequences=[i], non_sequences=[one])
-    np.testing.assert_array_equal(compiled([x, i], out)(ramp(3), [0, -1]), [20, 20])
+    np.testing.assert_array_equal(compiled([x, i], out)(ramp(3), [0, -1]), [2, 2])
+    mode = pytensor.Mode(PYTHON, "fast_run").excluding("hide_unit_axes_from_scan")
+    flags = pytensor.config.change_flags(on_opt_error="raise")
+    with rewrites.enabled(), flags, pytest.raises(ValueError, match="to the scan"):
+        pytensor.function([x, i], out, mode)
 
 
-def test_a_mended_rewrite_still_fires_where_it_is_right():
+@pytest.mark.parametrize("linker", [PYTHON, "numba"])
+def test_a_scan_of_no_steps_knows_the_length_of_a_state_that_it_does_not_keep(linker):
+    x, n = pt.vector("x"), pt.lscalar("n")
+    outputs = [
+        scan(lambda s: (s * 2, pt.sort(s)), outputs_info=[x, None], n_steps=steps)[1]
+        for steps in (n, 0)
+    ]
+    f = compiled([x, n], outputs, linker)
+    assert [out.shape for out in f(ramp(3), 0)] == [(0, 3), (0, 3)]
+    np.testing.assert_array_equal(f([2, 1], 2)[0], [[1, 2], [2, 4]])
+
+
+def test_a_corrected_rewrite_still_fires_where_it_is_right():
     x, y = pt.vectors("x", "y")
     a = pt.matrix("a", shape=(2, 2))
     assert "AdvancedIncSubtensor" not in op_names(
@@ -175,19 +326,6 @@ def test_the_determinant_of_square_blocks_is_still_taken_block_by_block(join):
     f = compiled([a, b], pt.linalg.det(getattr(pt.linalg, join)(a, b)))
     assert op_names(f).count("Det") == 2
     np.testing.assert_allclose(f(SQUARE, 2 * np.eye(1)), -8 if join == "kron" else -4)
-
-
-def test_every_mend_names_a_stock_rewrite():
-    names, pending = set(), [entry for _, entry in stock_entries()]
-    while pending:
-        rewriter = pending.pop()
-        names.add(name_of(rewriter))
-        pending += getattr(rewriter, "rewrites", None) or getattr(rewriter, "data", ())
-        pending += filter(None, [getattr(rewriter, "node_rewriter", None)])
-    patterns = [pattern for patterns in MENDS.values() for pattern in patterns]
-    assert [
-        p for p in patterns if not any(fnmatchcase(name, p) for name in names)
-    ] == []
 
 
 SCANS = {

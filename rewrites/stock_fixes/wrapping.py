@@ -1,10 +1,9 @@
-"""Putting a stock rewrite under review: a mend corrects or rejects what it proposes."""
+"""Wrapping a stock rewrite, to correct or reject what it proposes."""
 
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from copy import copy
-from fnmatch import fnmatchcase
 from typing import Any
 
 from pytensor.compile import optdb
@@ -23,32 +22,33 @@ from rewrites.engine.registries import exchange
 from shape_infer.upstream import entry_names
 
 #: From the node, the proposed replacements and the facts, to the right replacements.
-type Mend = Callable[[Apply, Any, Evidence], Any]
+type Correction = Callable[[Apply, Any, Evidence], Any]
 
-#: Each mend, with the patterns of the stock rewrites' names.
-MENDS: dict[Mend, tuple[str, ...]] = {}
+#: The corrections of each stock rewrite, by its name.
+CORRECTIONS: dict[str, list[Correction]] = {}
 
 
-def mend(*patterns: str) -> Callable[[Mend], Mend]:
-    def register(function: Mend) -> Mend:
-        MENDS[function] = patterns
+def corrects(*names: str) -> Callable[[Correction], Correction]:
+    def register(function: Correction) -> Correction:
+        for name in names:
+            CORRECTIONS.setdefault(name, []).append(function)
         return function
 
     return register
 
 
 def new_nodes(proposed: Any, facts: Evidence) -> list[Apply]:
-    """Return the nodes of a proposal. They are in no graph, so a mend may edit them."""
+    """Return the nodes of a proposal. They are in no graph, so they may be edited."""
     if isinstance(proposed, dict):
         proposed = [new for old, new in proposed.items() if old != "remove"]
     return list(toposort(proposed, blockers=facts.fgraph.variables))
 
 
-class Mended(NodeRewriter):
-    """A stock rewrite whose proposals pass through mends."""
+class CorrectedRewrite(NodeRewriter):
+    """A stock rewrite whose proposals pass through its corrections."""
 
-    def __init__(self, stock: NodeRewriter, mends: list[Mend]) -> None:
-        self.stock, self.mends = stock, mends
+    def __init__(self, stock: NodeRewriter) -> None:
+        self.stock = stock
         self.name = self.__name__ = name_of(stock)
 
     def tracks(self) -> Any:
@@ -62,7 +62,7 @@ class Mended(NodeRewriter):
     ) -> Any:
         proposed = self.stock.transform(fgraph, node, enforce_tracks=enforce_tracks)
         try:
-            for each in self.mends:
+            for each in CORRECTIONS[self.__name__]:
                 proposed = proposed and each(node, proposed, Evidence(fgraph))
         except HeldBack:
             return None
@@ -88,8 +88,8 @@ def stock_entries(database: Any = optdb) -> Iterator[tuple[RewriteDatabase, Any]
             yield database, entry
 
 
-def _mended(rewriter: Any) -> Any:
-    """Return a copy of a rewriter with its faulty parts mended, or it if it has none."""
+def _wrapped(rewriter: Any) -> Any:
+    """Return a copy of a rewriter with its faulty parts wrapped, or it if it has none."""
     match rewriter:
         case WalkingGraphRewriter():
             parts = [rewriter.node_rewriter]
@@ -97,32 +97,28 @@ def _mended(rewriter: Any) -> Any:
             parts = list(rewriter)
         case SequentialNodeRewriter():
             parts = list(rewriter.rewrites)
+        case NodeRewriter() if name_of(rewriter) in CORRECTIONS:
+            return CorrectedRewrite(rewriter)
         case _:
-            mends = [
-                each
-                for each, patterns in MENDS.items()
-                if any(fnmatchcase(name_of(rewriter), name) for name in patterns)
-            ]
-            is_faulty = mends and isinstance(rewriter, NodeRewriter)
-            return Mended(rewriter, mends) if is_faulty else rewriter
-    mended = [_mended(part) for part in parts]
-    if all(map(operator.is_, mended, parts)):
+            return rewriter
+    wrapped = [_wrapped(part) for part in parts]
+    if all(map(operator.is_, wrapped, parts)):
         return rewriter
     if isinstance(rewriter, SequentialNodeRewriter):
         apply_all = rewriter.apply_all_rewrites
-        return SequentialNodeRewriter(*mended, apply_all_rewrites=apply_all)
+        return SequentialNodeRewriter(*wrapped, apply_all_rewrites=apply_all)
     new = copy(rewriter)
     if isinstance(new, WalkingGraphRewriter):
-        [new.node_rewriter] = mended
+        [new.node_rewriter] = wrapped
     else:
-        new.data = mended
+        new.data = wrapped
     return new
 
 
-def mend_stock_rewrites(undo: ExitStack) -> None:
-    """Put a mended rewrite in the place of each faulty one, until `undo` is closed."""
+def wrap_stock_rewrites(undo: ExitStack) -> None:
+    """Put a wrapped rewrite in the place of each faulty one, until `undo` is closed."""
     for database, entry in list(stock_entries()):
-        if (new := _mended(entry)) is not entry:
+        if (new := _wrapped(entry)) is not entry:
             new.name = entry.name
             exchange(database, entry, new)
             undo.callback(exchange, database, new, entry)
