@@ -6,6 +6,7 @@ numba. Only PyTensor is imported here: the others load in the function that need
 
 from typing import Any, NamedTuple
 
+from pytensor import config
 from pytensor.compile.aliasing import Supervisor
 from pytensor.compile.mode import Mode
 from pytensor.graph import FunctionGraph, Op, clone_replace
@@ -73,6 +74,21 @@ def forget_ops(database: SequenceDB) -> None:
                 forget_ops(entry)
             elif isinstance(inner, SequentialNodeRewriter):
                 inner.tracker.get_trackers.cache_clear()
+
+
+def all_entry_names(database: RewriteDatabase) -> frozenset[str]:
+    """Return the names of a database's entries, and of those in the databases inside."""
+    entries = [database[name] for name in database._names]
+    inner = (all_entry_names(e) for e in entries if isinstance(e, RewriteDatabase))
+    return frozenset(database._names).union(*inner)
+
+
+def configuration() -> tuple[str, ...]:
+    """Return PyTensor's settings, less those that it changes for each compilation."""
+    names = config._config_var_dict.keys() - {"mode", "traceback__limit"}
+    # Its default is found by compiling, which takes seconds.
+    names -= {"blas__ldflags"}
+    return tuple(repr(getattr(config, name)) for name in sorted(names))
 
 
 # numba

@@ -1,0 +1,1 @@
+"""Compiling a graph once, for all the data that it may hold."""
