@@ -66,7 +66,7 @@ EXAMPLES = {
     "collapse_written_constant": lambda: (m[1:].set(np.ones((2, 1)) * TIMES), x[i].inc([2.0, 2.0])),
     "expand_constant": lambda: pt.outer(a, b) + TIMES[:, None],
     "differentiable_overwrite": lambda: x[i].set(y),
-    "mask_as_positions": lambda: (m[x > 0, i], m[FLAG[:3], i].inc(s)),
+    "mask_as_positions": lambda: (m[np.array([True, False, True]), i], m[np.array([True, False]), [0, 0]].set(s)),
     "increment_of_full_rank": lambda: a[GROUP[:6].reshape(2, 3)].inc(x),
     "reciprocal_in_full_precision": lambda: pt.exp(pt.reciprocal(x + y)),
     "proved_check": lambda: anchored(x, [Check((), (), on_entry=False)()]),
