@@ -76,6 +76,8 @@ class Evaluator:
             return [
                 fn.binary("add", self.values[base], I64.constant(d)) for d in distances
             ]
+        if self.body.mask is None and (lanes := self._lane_by_lane(base)):
+            return [fn.binary("add", lane, I64.constant(offset)) for lane in lanes]
         vector = self.vector(base)
         if self.body.mask is not None:
             vector = fn.select(
@@ -85,6 +87,25 @@ class Evaluator:
             )
         lanes = [fn.lane(vector, lane) for lane in range(self.body.lanes)]
         return [fn.binary("add", lane, I64.constant(offset)) for lane in lanes]
+
+    def _lane_by_lane(self, expr: Expr, depth: int = 0) -> list[Value] | None:
+        """A plain index, read anew as scalars: that beats taking its vector apart."""
+        fn, lanes = self.fn, range(self.body.lanes)
+        if expr.op == "load" and expr.args[0].step == 1:
+            return list(
+                map(self.memory(expr.detail).read, self.addresses(expr.args[0]))
+            )
+        if expr.step == 0:
+            return [self.values[expr] for _ in lanes]
+        if expr.op not in ("cast", "add", "mul") or depth > 2:
+            return None
+        args = [self._lane_by_lane(arg, depth + 1) for arg in expr.args]
+        if None in args:
+            return None
+        dtype = expr.args[0].dtype
+        if expr.op == "cast":
+            return [convert(fn, x, dtype, expr.dtype) for x in args[0]]
+        return [operate(fn, expr.op, dtype, *pair) for pair in zip(*args, strict=True)]
 
     def _rows(self, exprs: list[Expr]) -> dict[Expr, list[Expr]]:
         """Find the scattered loads that read neighbours, and so can share a row."""

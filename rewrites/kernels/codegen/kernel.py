@@ -40,6 +40,7 @@ from rewrites.kernels.ir.statements import (
     Require,
     Statement,
 )
+from rewrites.kernels.ir.tiles import Tiles
 from rewrites.kernels.ir.versions import versions
 
 ENTRY = "kernel"
@@ -158,7 +159,9 @@ class _KernelEmitter:
                 count, done = ev.scalar(step.count), ev.values.get(step.done)
                 with self.fn.loop(count, done=done) as counter, ev.scope():
                     ev.values[step.counter] = counter
-                    self._run(schedule_body(step))
+                    self._run(
+                        step.steps if isinstance(step, Tiles) else schedule_body(step)
+                    )
             case _:
                 ev.evaluate(step.expressions())
 

@@ -29,6 +29,7 @@ class Call(Statement):
     )
     arguments: list[Argument]
     written: list[Buffer]
+    product: Product | None = None  # What it computes, if that is a matrix by a vector.
 
     @property
     def symbol(self) -> str:
@@ -103,6 +104,9 @@ class Matrix(NamedTuple):
                 return Matrix(start, pitch, matrix is not stored)
         return Matrix.of(stored.copy())
 
+    def turned(self) -> Matrix:
+        return self._replace(by_columns=not self.by_columns)
+
     def transposition(self, wanted: bool = False) -> str:
         """The flag with which the library reads this matrix, or its transpose."""
         return "N" if self.by_columns != wanted else "T"
@@ -110,3 +114,23 @@ class Matrix(NamedTuple):
     def triangle(self, lower: bool) -> str:
         """The library's name for one triangle of this matrix."""
         return "L" if self.by_columns == lower else "U"
+
+
+class Product(NamedTuple):
+    """result = matrix @ vector, with both vectors contiguous."""
+
+    matrix: Matrix
+    rows: Expr
+    columns: Expr
+    vector: Pointer
+    result: Pointer
+
+    def call(self, keeps: Expr | None = None) -> Call:
+        """`keeps` is the multiple of the old result that is added."""
+        buffer, matrix = self.result.buffer, self.matrix
+        zero, one = (literal(x, buffer.dtype) for x in (0, 1))
+        lengths = (self.rows, self.columns)[:: 1 if matrix.by_columns else -1]
+        arguments: list[Argument] = [matrix.transposition(), *lengths, one]
+        arguments += [matrix.start, maximum(matrix.pitch, 1), self.vector, ONE]
+        arguments += [zero if keeps is None else keeps, self.result, ONE]
+        return Call("blas.gemv", arguments, [buffer], self, after=list(buffer.writers))

@@ -5,9 +5,9 @@ from operator import mul
 from pytensor.graph import Apply, Op
 from pytensor.tensor.math import Dot
 
-from rewrites.kernels.ir.calls import Matrix, call
+from rewrites.kernels.ir.calls import Matrix, Pointer, Product, call
 from rewrites.kernels.ir.domain import TINY, static_size
-from rewrites.kernels.ir.expr import ONE, Expr, Index, literal, multiply_add
+from rewrites.kernels.ir.expr import ONE, ZERO, Expr, Index, literal, multiply_add
 from rewrites.kernels.ir.tensor import Computed, Formula, Strided, Tensor, scalar
 from rewrites.kernels.lowering.batches import lower_batched, over_batch
 from rewrites.kernels.lowering.context import Context, UnsupportedError
@@ -59,11 +59,9 @@ def _by_blas(x: Tensor, y: Tensor, inner: Expr) -> Strided:
     else:  # BLAS leaves the result untouched if the inner length is 0.
         result = scalar(literal(0, x.dtype)).broadcast(shape).copy()
     if m is ONE or n is ONE:
-        a, vector, length = (left, right, m) if n is ONE else (right, left, n)
-        flag = a.transposition(n is not ONE)
-        lengths = (length, inner) if flag == "N" else (inner, length)
-        operands = 1.0, a, vector.start, 1, 0.0, result, 1
-        call("blas.gemv", flag, *lengths, *operands, writes=[result])
+        a, vector, rows = (left, right, m) if n is ONE else (right.turned(), left, n)
+        product = Product(a, rows, inner, vector.start, Pointer(result.buffer, ZERO))
+        result.buffer.writers.append(product.call())
     else:
         flags = right.transposition(True), left.transposition(True)
         factors = 1.0, right, left, 0.0, Matrix.of(result)

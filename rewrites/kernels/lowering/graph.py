@@ -20,6 +20,7 @@ from rewrites.kernels.ir.expr import INDEX, Expr, literal, make
 from rewrites.kernels.ir.schedule import Program, schedule
 from rewrites.kernels.ir.statements import Buffer, Need
 from rewrites.kernels.ir.tensor import Computed, Strided, Tensor, c_strides, scalar
+from rewrites.kernels.ir.tiles import in_tiles
 from rewrites.kernels.lowering.constants import constant
 from rewrites.kernels.lowering.context import DTYPES, Context, UnsupportedError, lower
 
@@ -53,7 +54,7 @@ def lower_program(
             stored = tensor.copy()
         outputs[stored.buffer] = None
     result = Need(list(outputs), [n for buffer in outputs for n in buffer.shape])
-    return Program(parameters, list(outputs), schedule([*ctx.checks, result]))
+    return Program(parameters, list(outputs), in_tiles(schedule([*ctx.checks, result])))
 
 
 def can_lower(node: Apply) -> bool:

@@ -62,5 +62,5 @@ def test_lengths_that_do_not_fit_touch_no_memory(as_kernel):
 def test_a_stretch_is_fused_or_else_stays_a_view():
     a, b = pt.tensor3s("a", "b")
     assert not any(isinstance(op, Stretch) for op in rewritten([a, b], a + b))
-    ops = rewritten([a, b], pt.linalg.solve(a, b))
+    ops = rewritten([a, b], pt.linalg.solve(a, b, assume_a="tridiagonal"))
     assert [op.is_view for op in ops if isinstance(op, Stretch)] == [True, True]
