@@ -196,6 +196,6 @@ def test_agrees_with_python(compare, seed):
 
 @pytest.mark.parametrize("seed", range(20, 28))
 def test_on_narrower_vectors_and_in_many_parts(compare, monkeypatch, seed):
-    monkeypatch.setattr(machine, "vector_lanes", lambda: 4)
+    monkeypatch.setattr(machine.Target, "lanes", 4)
     monkeypatch.setattr(parts, "PART_SIZE", 10)
     test_agrees_with_python(compare, seed)
