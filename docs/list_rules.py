@@ -22,13 +22,11 @@ def tags_of(rule: object) -> set[str]:
 
 def page() -> str:
     families = defaultdict(list)
-    for rule in database.rules.values():
+    for rule in database.in_order():
         if (module := rule.function.__module__).startswith("rewrites."):
             families[module].append(rule)
     lines = [HEAD]
-    for module, rules in sorted(
-        families.items(), key=lambda f: ("stock_fixes" in f[0], f[0])
-    ):
+    for module, rules in families.items():
         name = module.rpartition(".")[2]
         shared = set.intersection(*map(tags_of, rules)) & {
             f"shapeproof_{name}",
@@ -41,7 +39,7 @@ def page() -> str:
         for rule in rules:
             tags = tags_of(rule)
             stages = [stage.name.lower() for stage in Stage if stage.value in tags]
-            when = "all" if len(stages) == len(Stage) else ", ".join(stages)
+            when = "all" if stages == ["early", "stable", "late"] else ", ".join(stages)
             when += " (opt-in)" * ("fast_run" not in tags)
             text = summary_of(rule).replace("|", r"\|").replace("*", r"\*")
             lines.append(f"| `{rule.name}` | {text} | {when} |")

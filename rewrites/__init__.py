@@ -3,7 +3,8 @@
 import rewrites.rules  # noqa: F401
 from rewrites.broadcasting import numpy_broadcasting
 from rewrites.engine.database import database
-from rewrites.engine.rule import RuleError, Stage, rule
+from rewrites.engine.replacements import RuleError
+from rewrites.engine.rule import Stage, rule
 from rewrites.explain import Explanation, explain
 from rewrites.gradient import grad
 from rewrites.pipeline import disable, enable, enabled

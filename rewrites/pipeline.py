@@ -9,7 +9,7 @@ from pytensor.compile import optdb
 
 from rewrites.backends.jax.passes import ConcreteSizes, MovingWindows, PrepareStretches
 from rewrites.broadcasting.passes import stretch_by_strides, stretch_operands
-from rewrites.engine.registries import unregister
+from rewrites.engine.registries import register, unregister
 from rewrites.engine.rule import Stage
 from rewrites.engine.stages import StageDatabase, StartOfPass
 from rewrites.guard.branches import SeparateBranches
@@ -73,6 +73,13 @@ PASSES = [
         "stabilize",
         is_final=True,
     ),
+    Pass(
+        "shapeproof_rules_before_gradient",
+        StageDatabase(Stage.BEFORE_GRADIENT),
+        _BEFORE_GRADIENT,
+        "stabilize",
+        is_final=True,
+    ),
     Pass("shapeproof_late_rules", StageDatabase(Stage.LATE), _RULES, 3.5),
     Pass("shapeproof_equations", CompileEquations(), ("numba",), 4.4),
     Pass("shapeproof_row_shapes", RestoreRowShapes(), _GUARDED, 4.5),
@@ -130,8 +137,14 @@ def enable() -> None:
                 database, options = optdb[place], {"final_rewriter": is_final}
             else:
                 database, options = optdb, {"position": place}
-            database.register(
-                name, rewriter, "shapeproof", *tags, use_db_name_as_tag=False, **options
+            register(
+                database,
+                name,
+                rewriter,
+                "shapeproof",
+                *tags,
+                use_db_name_as_tag=False,
+                **options,
             )
             undo.callback(unregister, database, name)
         _add_stretch_passes(for_good=False)

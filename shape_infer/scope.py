@@ -1,11 +1,9 @@
 """What an op's shape rule may ask and state."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -13,6 +11,7 @@ from pytensor.graph import Apply, Variable
 
 from shape_infer.broadcasting import ONLY_STATIC_ONES, Meeting, aligned
 from shape_infer.errors import IndexRangeError, ShapeError
+from shape_infer.facts.known import Knowledge, Known, Shape
 from shape_infer.facts.values import Span, as_size
 from shape_infer.obligations import Axis, Obligation
 from shape_infer.probes import Measure
@@ -28,11 +27,6 @@ from shape_infer.sizes import (
     symbols_of,
 )
 
-if TYPE_CHECKING:
-    from shape_infer.facts.inference import Inference
-
-type Shape = tuple[SizeLike, ...]
-
 UNEQUAL = "{a} has length {m}, but {b} has length {n}"
 _NOT_BROADCAST = UNEQUAL + "{is_one:?. " + ONLY_STATIC_ONES + "}"
 _OUT_OF_RANGE = (
@@ -44,7 +38,7 @@ _OUT_OF_RANGE = (
 class Scope:
     """One node's view of the inference. It collects the node's obligations."""
 
-    def __init__(self, inference: Inference, node: Apply) -> None:
+    def __init__(self, inference: Knowledge, node: Apply) -> None:
         self.inference = inference
         self.node = node
         self.obligations: list[Obligation] = []
@@ -241,8 +235,6 @@ class Scope:
 
     def stand_in(self, variable: Variable, **known: Any) -> Variable:
         """Fix what is known of a variable that is in no graph, and return it."""
-        from shape_infer.facts.inference import Known
-
         if "shape" not in known:
             known["shape"] = tuple(
                 self.inference.probe(variable, Measure.LENGTH, axis) if n is None else n

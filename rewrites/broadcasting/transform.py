@@ -19,7 +19,6 @@ from pytensor.tensor.subtensor import (
     unflatten_index_variables,
 )
 
-from rewrites.algebra.match import ELEMENTWISE
 from rewrites.broadcasting.axes import Lengths, Operands
 from rewrites.engine.inner_graphs import core_op, with_inner_graph
 from rewrites.guard.stretch import length_of
@@ -29,6 +28,7 @@ from shape_infer.describe import describe
 from shape_infer.dims import Dims
 from shape_infer.errors import IndexRangeError
 from shape_infer.facts.inference import Inference
+from shape_infer.facts.traits import Trait, traits_of
 from shape_infer.obligations import Axis
 from shape_infer.sizes import Assumptions
 from shape_infer.upstream import props
@@ -90,7 +90,7 @@ def _rebuilt(node: Apply, op: Op, inputs: list[Variable]) -> Apply:
 def _stretch_inputs(node: Apply, operands: Operands) -> Op:
     """Stretch a node's inputs where they may need it, and return the op to take them."""
     op, everything = node.op, range(len(node.inputs))
-    if isinstance(op, ELEMENTWISE):
+    if Trait.ELEMENTWISE in traits_of(op):
         operands.broadcast(everything)
     elif isinstance(op, Blockwise):
         operands.broadcast(everything, op.batch_ndim(node))

@@ -1,123 +1,40 @@
-"""The rules as a PyTensor rewrite database, and the rewriter that applies them."""
+"""The rules as a PyTensor rewrite database."""
 
-import sys
-import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, TextIO
+from typing import Any
 
-from pytensor.compile.aliasing import Supervisor
 from pytensor.graph import Apply, FunctionGraph
-from pytensor.graph.rewriting.basic import (
-    DispatchingFeature,
-    MergeOptimizer,
-    NodeProcessingGraphRewriter,
-    NodeRewriter,
-    OpToRewriterTracker,
-)
+from pytensor.graph.rewriting.basic import NodeRewriter
 from pytensor.graph.rewriting.db import RewriteDatabase
-from pytensor.graph.traversal import toposort
 
-from rewrites.engine.registries import unregister
+from rewrites.engine.registries import register, unregister
+from rewrites.engine.sweeps import Sweeps
 
-#: Rules that undo each other stop here. The graph is right after any number of sweeps.
-MAX_SWEEPS = 25
-#: What a rule builds is simplified before its users see it, this many times over.
-MAX_GENERATIONS = 3
-
-type Profile = dict[str, tuple[int, float]]
+_MARGIN = 1.05
 
 
-class Sweeps(NodeProcessingGraphRewriter):
-    """Applies rules from the inputs to the outputs, until none fires.
+class Cheapest(NodeRewriter):
+    """One rule made of several strategies, of which the one that saves most fires."""
 
-    In this order a rule sees inputs that are already simple, and a change invalidates
-    few inferred shapes.
-    """
+    def __init__(self, name: str) -> None:
+        self.name = self.__name__ = name
+        self.strategies: list[Any] = []
 
-    def __init__(self, rules: Sequence[NodeRewriter]) -> None:
-        super().__init__(None, ignore_newtrees=True, failure_callback=self.warn_inplace)
-        self.rules = list(rules)
-        self._tracker = OpToRewriterTracker()
-        for rule in rules:
-            self._tracker.add_tracker(rule)
+    def tracks(self) -> list[Any]:
+        return list(dict.fromkeys(op for s in self.strategies for op in s.tracks()))
 
-    def apply(self, fgraph: FunctionGraph) -> Profile:
-        fired: Counter[str] = Counter()
-        seconds: dict[str, float] = dict.fromkeys((r.name for r in self.rules), 0.0)
-        with _watching(fgraph) as fresh:
-            _merge(fgraph)
-            for _ in range(MAX_SWEEPS):
-                before = fired.total()
-                stack = [(node, 0) for node in toposort(fgraph.outputs)][::-1]
-                while stack:
-                    node, generation = stack.pop()
-                    self._try_rules(fgraph, node, fired, seconds)
-                    if generation < MAX_GENERATIONS:
-                        stack += [(new, generation + 1) for new in reversed(fresh)]
-                    fresh.clear()
-                if fired.total() == before:
-                    break
-        return {name: (fired[name], seconds[name]) for name in seconds}
+    def transform(
+        self, fgraph: FunctionGraph, node: Apply, enforce_tracks: bool = True
+    ) -> Any:
+        best = None
+        for each in self.strategies:
+            new = each.is_tracked(node.op) and each.propose(fgraph, node)
+            # Costs are rough, so one that is only as good leaves it to an earlier one.
+            if new and (not best or new.facts.saving > best.facts.saving * _MARGIN):
+                best = new
+        return best and best.accept()
 
-    def _try_rules(
-        self,
-        fgraph: FunctionGraph,
-        node: Apply,
-        fired: Counter[str],
-        seconds: dict[str, float],
-    ) -> None:
-        for rule in self._tracker.get_trackers(node.op):
-            if node not in fgraph.apply_nodes:
-                break
-            start = time.perf_counter()
-            if self.process_node(fgraph, node, rule, False):
-                fired[rule.name] += 1
-                _merge(fgraph)
-            seconds[rule.name] += time.perf_counter() - start
-
-    @classmethod
-    def print_profile(cls, stream: TextIO, profile: Profile, level: int = 0) -> None:
-        for name, (count, seconds) in sorted(profile.items(), key=lambda r: -r[1][1]):
-            print(f"{'    ' * level}{seconds:.3f}s - {count} - {name}", file=stream)
-
-    def print_summary(
-        self, stream: TextIO = sys.stdout, level: int = 0, depth: int = -1
-    ) -> None:
-        for rule in self.rules:
-            print(f"{' ' * level}{rule.name}", file=stream)
-
-
-@contextmanager
-def _watching(fgraph: FunctionGraph) -> Iterator[list[Apply]]:
-    """Collect the nodes that enter a graph.
-
-    Until one works in place, also spare the supervisor its walk over all inputs after
-    each replacement, which is quadratic on a model of many variables.
-    """
-    supervisor = getattr(fgraph, "_supervisor", None) or Supervisor([])
-    protected, fresh = supervisor.protected, []
-
-    def on_import(node: Apply) -> None:
-        fresh.append(node)
-        if node.op.destroy_map:
-            supervisor.protected = protected
-
-    if not any(node.op.destroy_map for node in fgraph.apply_nodes):
-        supervisor.protected = []
-    fgraph.attach_feature(listener := DispatchingFeature(on_import, None, None))
-    try:
-        yield fresh
-    finally:
-        supervisor.protected = protected
-        fgraph.remove_feature(listener)
-
-
-def _merge(fgraph: FunctionGraph) -> None:
-    """Merge equal nodes now: PyTensor forgets a pending merge if either node goes."""
-    if hasattr(fgraph, "merge_feature"):
-        MergeOptimizer().apply(fgraph)
+    def __str__(self) -> str:
+        return self.__name__
 
 
 class RuleDatabase(RewriteDatabase):
@@ -125,24 +42,41 @@ class RuleDatabase(RewriteDatabase):
 
     def __init__(self) -> None:
         super().__init__()
-        self.rules: dict[str, NodeRewriter] = {}
+        self.rules: dict[str, Any] = {}
+        #: The modules whose rules are tried first. Others follow as they were defined.
+        self.order: list[str] = []
 
     def add(self, rule: NodeRewriter, *tags: str, opt_in: bool = False) -> None:
         """Register a rule. One defined again, as in a notebook, replaces the old one."""
         if rule.name in self.rules:
             self.remove(rule.name)
         by_default = () if opt_in else ("shapeproof", "fast_run", "stabilize")
-        self.register(rule.name, rule, *by_default, *tags)
+        register(self, rule.name, rule, *by_default, *tags)
         self.rules[rule.name] = rule
 
     def remove(self, name: str) -> None:
         del self.rules[name]
         unregister(self, name)
 
+    def in_order(self) -> list[Any]:
+        ranks = {module: k for k, module in enumerate(self.order)}
+        return sorted(
+            self.rules.values(),
+            key=lambda rule: ranks.get(rule.function.__module__, len(ranks)),
+        )
+
     def query(self, *tags: Any, stage: str | None = None) -> Sweeps:
         selected = super().query(*tags)
         staged = selected if stage is None else self.__db__[stage]
-        return Sweeps([r for r in self.rules.values() if r in selected and r in staged])
+        rules: dict[str, Any] = {}
+        for rule in self.in_order():
+            if rule not in selected or rule not in staged:
+                continue
+            if name := rule.strategy_of:
+                rules.setdefault(name, Cheapest(name)).strategies.append(rule)
+            else:
+                rules[rule.name] = rule
+        return Sweeps(list(rules.values()))
 
 
 database = RuleDatabase()

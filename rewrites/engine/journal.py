@@ -5,6 +5,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from pytensor.graph import Apply
+
+from rewrites.engine.evidence import Condition, Evidence, Kind
+from shape_infer.describe import describe
+
 
 @dataclass(frozen=True)
 class Event:
@@ -13,13 +18,40 @@ class Event:
     rule: str
     #: The matched variable, in the user's names.
     target: str
-    #: The conditions that were proved.
+    #: The facts that were asked for, and the conditions that were proved.
     proved: tuple[str, ...]
     #: The condition that held the rule back, or None if it fired.
     unproved: str | None = None
+    kind: Kind | None = None
+    #: The limits that it met. A rule that fired would have done more without them.
+    limits: tuple[Condition, ...] = ()
 
 
 events: ContextVar[list[Event] | None] = ContextVar("events", default=None)
+
+
+def record(rule: str, node: Apply, facts: Evidence, fired: bool) -> None:
+    """Note an attempt that fired, or in which some condition failed."""
+    if (collected := events.get()) is None:
+        return
+    failed = [each for each in facts.conditions if not each.holds]
+    if not (fired or failed):
+        return
+    limits = tuple(dict.fromkeys(c for c in failed if c.kind is Kind.LIMIT))
+    proved = [f"{describe(x)} {fact}" for x, fact in facts.consulted]
+    proved += [str(each) for each in facts.conditions if each.holds]
+    # What is left to do past a limit is seldom worthwhile, but the limit is the cause.
+    cause = None if fired else (limits or failed)[-1]
+    collected.append(
+        Event(
+            rule,
+            describe(node.outputs[0]),
+            tuple(dict.fromkeys(proved)),
+            str(cause) if cause else None,
+            cause.kind if cause else None,
+            limits,
+        )
+    )
 
 
 @contextmanager

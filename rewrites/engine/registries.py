@@ -1,7 +1,20 @@
 """Undoing and replacing entries of PyTensor's rewrite databases, which only add."""
 
+from typing import Any
+
 from pytensor.graph.rewriting.basic import Rewriter
 from pytensor.graph.rewriting.db import RewriteDatabase
+
+from shape_infer.upstream import entry_names
+
+
+def register(
+    database: RewriteDatabase, name: str, rewriter: Any, *tags: str, **options: Any
+) -> None:
+    """Add an entry, also if a query has named it: that leaves an empty tag in its way."""
+    if not database.__db__[name]:
+        del database.__db__[name]
+    database.register(name, rewriter, *tags, **options)
 
 
 def unregister(database: RewriteDatabase, name: str) -> None:
@@ -12,7 +25,7 @@ def unregister(database: RewriteDatabase, name: str) -> None:
             members.discard(rewriter)
             if not members:
                 del database.__db__[tag]
-    database._names.remove(name)
+    entry_names(database).remove(name)
     for table in ("__position__", "__final__", "__cleanup__"):
         getattr(database, table, {}).pop(name, None)
 

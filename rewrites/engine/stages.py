@@ -2,13 +2,19 @@
 
 from typing import Any, TextIO
 
+import pytensor.scalar as ps
+import pytensor.tensor as pt
 from pytensor.graph import FunctionGraph
 from pytensor.graph.features import Feature
-from pytensor.graph.rewriting.basic import GraphRewriter
+from pytensor.graph.rewriting.basic import GraphRewriter, copy_stack_trace
 from pytensor.graph.rewriting.db import RewriteDatabase, RewriteDatabaseQuery
 
-from rewrites.engine.database import Profile, Sweeps, database
-from rewrites.engine.rule import Stage
+from rewrites.engine.database import database
+from rewrites.engine.matching import operands, product
+from rewrites.engine.rule import Rule, Stage
+from rewrites.engine.sweeps import Profile, Sweeps
+from shape_infer.facts.data import number_of
+from shape_infer.upstream import feature_of
 
 #: How often the rules and PyTensor's stabilize may each answer the other's changes.
 MAX_ROUNDS = 4
@@ -29,10 +35,8 @@ class _Progress(Feature):
 
 
 def _progress(fgraph: FunctionGraph) -> _Progress:
-    for feature in fgraph._features:
-        if isinstance(feature, _Progress):
-            return feature
-    fgraph.attach_feature(progress := _Progress())
+    if (progress := feature_of(fgraph, _Progress)) is None:
+        fgraph.attach_feature(progress := _Progress())
     return progress
 
 
@@ -50,18 +54,45 @@ class _StageRun(GraphRewriter):
     def apply(self, fgraph: FunctionGraph) -> Profile:
         progress = _progress(fgraph)
         runs = progress.runs[self.stage]
-        if self.stage is Stage.STABLE:
-            is_due = progress.is_quiet and runs < MAX_ROUNDS
-        else:
-            is_due = not runs
-        if not is_due:
+        match self.stage:
+            case Stage.STABLE:
+                is_due = progress.is_quiet and runs < MAX_ROUNDS
+            case Stage.BEFORE_GRADIENT:
+                is_function = fgraph.update_mapping is not None
+                is_due = progress.is_quiet and not (runs or is_function)
+            case _:
+                is_due = not runs
+        if not (is_due and self.sweeps.rules):
             return {}
         progress.runs[self.stage] += 1
-        return self.sweeps.apply(fgraph)
+        profile = self.sweeps.apply(fgraph)
+        is_users = any(map(_is_users, self.sweeps.rules))
+        if self.stage is Stage.EARLY and is_users and _restore_negations(fgraph):
+            for name, (count, seconds) in self.sweeps.apply(fgraph).items():
+                profile[name] = profile[name][0] + count, profile[name][1] + seconds
+        return profile
 
     @classmethod
     def print_profile(cls, stream: TextIO, profile: Profile, level: int = 0) -> None:
         Sweeps.print_profile(stream, profile, level)
+
+
+def _is_users(rule: object) -> bool:
+    module = isinstance(rule, Rule) and rule.function.__module__
+    return module is not False and not str(module).startswith("rewrites.")
+
+
+def _restore_negations(fgraph: FunctionGraph) -> bool:
+    """Undo the ``-1 * x`` that PyMC makes of ``-x`` while it derives a density."""
+    changed = False
+    for x in (out for node in fgraph.toposort() for out in node.outputs):
+        inputs = operands(x, ps.Mul)
+        rest = [(v, 1) for v in inputs if number_of(v) != -1]
+        if rest and len(rest) == len(inputs) - 1 and product(rest).type == x.type:
+            new = copy_stack_trace(x, pt.neg(product(rest)))
+            fgraph.replace(x, new, "shapeproof_early_rules")
+            changed = True
+    return changed
 
 
 class StageDatabase(RewriteDatabase):

@@ -16,6 +16,7 @@ from pytensor.link.c.type import Generic
 import shape_infer
 from rewrites.guard.source import Reading, python_function
 from shape_infer.facts.inference import Inference
+from shape_infer.facts.traits import IDENTITY, Trait, declare
 from shape_infer.facts.values import as_size
 from shape_infer.obligations import Condition, Obligation
 from shape_infer.probes import Measure
@@ -239,6 +240,9 @@ def _read(reading: Reading, source: Variable, scope: Scope) -> SizeLike:
     if entries is None or reading.at >= entries.size:
         return scope.inference.probe(source, Measure.ENTRY, reading.at)
     return as_size(entries.flat[reading.at])
+
+
+declare(IDENTITY | Trait.WAITS, After)
 
 
 @shape_infer.register(After)

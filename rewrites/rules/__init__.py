@@ -1,30 +1,25 @@
-"""The rules, one file for each family. On one node they are tried in this order."""
+"""Our rules: a folder for each family, with the analyses that only it needs."""
 
-# isort: off
-from rewrites.rules import shape
-from rewrites.rules import switch
-from rewrites.rules import alloc
-from rewrites.rules import broadcasting
-from rewrites.rules import slices
-from rewrites.rules import ranges
-from rewrites.rules import parameter_checks
-from rewrites.rules import logspace
-from rewrites.rules import gather
-from rewrites.rules import columns
-from rewrites.rules import data
-from rewrites.rules import constants
+from importlib import import_module
 
-__all__ = [
-    "alloc",
-    "broadcasting",
-    "columns",
-    "constants",
-    "data",
-    "gather",
-    "logspace",
-    "parameter_checks",
-    "ranges",
-    "shape",
-    "slices",
-    "switch",
-]
+from rewrites.engine.database import database
+
+#: On one node, the rules of these modules are tried in this order, and then all others.
+#: What removes ops comes first, so that the rules that weigh costs see a plain graph.
+ORDER = (
+    "shape.sizes",
+    "shape.switch",
+    "shape.alloc",
+    "shape.broadcasting",
+    "shape.slices",
+    "checks.ranges",
+    "checks.parameter_checks",
+    "logspace.identities",
+    "data.gather",
+    "data.columns",
+    "data.repeats",
+    "data.sums",
+    "shape.constants",
+)
+
+database.order = [import_module(f"{__name__}.{name}").__name__ for name in ORDER]

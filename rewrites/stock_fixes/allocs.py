@@ -6,7 +6,7 @@ from pytensor.graph import Apply
 from pytensor.tensor.basic import Alloc
 
 from rewrites.engine.evidence import Evidence
-from rewrites.rules.alloc import new_unit_axes
+from rewrites.rules.shape.alloc import new_unit_axes
 from rewrites.stock_fixes.wrapping import corrects
 
 

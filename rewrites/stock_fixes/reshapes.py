@@ -11,7 +11,7 @@ from pytensor.tensor.subtensor import unflatten_index_variables
 
 from rewrites.engine.evidence import Evidence
 from rewrites.engine.rule import Stage, rule
-from rewrites.rules.alloc import same_shape
+from rewrites.rules.shape.alloc import same_shape
 from rewrites.stock_fixes.wrapping import corrects, new_nodes
 
 

@@ -109,7 +109,7 @@ def verify(
 def _as_rewrite(subject: Any) -> Rewrite | None:
     if isinstance(subject, str):
         if subject not in database.rules:
-            raise ValueError(f"rewrites.engine.database has no rule named {subject!r}")
+            raise ValueError(f"rewrites.database has no rule named {subject!r}")
         return database.rules[subject]
     if isinstance(subject, RewriteDatabase):
         return subject.query("+fast_run")

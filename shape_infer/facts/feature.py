@@ -1,6 +1,6 @@
 """The `FunctionGraph` feature that holds shapes and facts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ from pytensor.graph import Apply, Constant, FunctionGraph, Variable
 from pytensor.graph.features import Feature
 
 from shape_infer.decide import Survey
+from shape_infer.facts.groups import Column, Groups, row_labels
 from shape_infer.facts.inference import Inference
+from shape_infer.facts.ranges import Ranges
 from shape_infer.facts.values import as_claim, as_size
 from shape_infer.scope import Shape
 from shape_infer.sizes import (
@@ -53,6 +55,9 @@ class Facts(Feature):
 
     It starts with no facts. A guard adds those that it checks on entry, and they last
     as long as its node is in the graph.
+
+    What it learns of data is keyed on the constants, and lasts as long as the feature,
+    which is one compilation. That is a few integers for each row that was grouped.
     """
 
     assumptions: Assumptions
@@ -63,6 +68,8 @@ class Facts(Feature):
 
     def __init__(self) -> None:
         self.inference = Inference()
+        self.ranges = Ranges()
+        self._of_data: dict[Hashable, Any] = {}
         self._drop_facts()
 
     def shape(self, variable: Variable) -> Shape:
@@ -94,6 +101,17 @@ class Facts(Feature):
             return False
         low, high = known.span[:2]
         return (low > 0) | (high < 0) if truth else (low >= 0) & (high <= 0)
+
+    def cached[T](self, compute: Callable[..., T], data: Constant, *options: Any) -> T:
+        """Return ``compute(array, *options)`` of a constant's array, computed once."""
+        key = compute, data, options
+        if key not in self._of_data:
+            self._of_data[key] = compute(np.asarray(data.data), *options)
+        return self._of_data[key]
+
+    def groups(self, columns: Iterable[Column], rows: np.ndarray) -> Groups:
+        """Group those of `rows` on which all columns agree, bit for bit."""
+        return Groups.of((self.cached(row_labels, *c)[rows] for c in columns), rows)
 
     def proves(self, claim: ClaimLike) -> bool:
         return self.assumptions.prove(claim) is Verdict.ALWAYS
@@ -136,6 +154,7 @@ class Facts(Feature):
         self, fgraph: FunctionGraph, node: Apply, *args: Any, **kwargs: Any
     ) -> None:
         self.inference.forget(node)
+        self.ranges.forget()
         if node is self._holder:
             self._drop_facts()
 

@@ -1,16 +1,16 @@
-"""Interval arithmetic on integers. An end that is None is unbounded."""
+"""Bounds arithmetic on integers. An end that is None is unbounded."""
 
 from collections.abc import Sequence
 
-Interval = tuple[int | None, int | None]
+Bounds = tuple[int | None, int | None]
 
 
-def negate(a: Interval) -> Interval:
+def negate(a: Bounds) -> Bounds:
     low, high = a
     return (None if high is None else -high, None if low is None else -low)
 
 
-def multiply(a: Interval, b: Interval) -> Interval:
+def multiply(a: Bounds, b: Bounds) -> Bounds:
     (a_low, a_high), (b_low, b_high) = a, b
     if a_low is not None and b_low is not None and a_low >= 0 and b_low >= 0:
         if a_high is None or b_high is None:
@@ -26,9 +26,9 @@ def multiply(a: Interval, b: Interval) -> Interval:
     return hull([multiply(a, (b_low, 0)), multiply(a, (0, b_high))])
 
 
-def floordiv(a: Interval, b: Interval) -> Interval:
+def floordiv(a: Bounds, b: Bounds) -> Bounds:
     (a_low, a_high), (b_low, b_high) = a, b
-    parts: list[Interval] = []
+    parts: list[Bounds] = []
     if contains(b, 0):
         parts.append((0, 0))
     if b_high is None or b_high > 0:
@@ -46,7 +46,7 @@ def floordiv(a: Interval, b: Interval) -> Interval:
     return hull(parts)
 
 
-def mod(a: Interval, b: Interval) -> Interval:
+def mod(a: Bounds, b: Bounds) -> Bounds:
     low = None if b[0] is None else min(b[0] + 1, 0)
     high = None if b[1] is None else max(b[1] - 1, 0)
     if a[0] is not None and a[0] >= 0:
@@ -54,21 +54,21 @@ def mod(a: Interval, b: Interval) -> Interval:
     return (low, high)
 
 
-def maximum(parts: Sequence[Interval]) -> Interval:
+def maximum(parts: Sequence[Bounds]) -> Bounds:
     lows = [low for low, _ in parts if low is not None]
     return (max(lows, default=None), hull(parts)[1])
 
 
-def minimum(parts: Sequence[Interval]) -> Interval:
+def minimum(parts: Sequence[Bounds]) -> Bounds:
     return negate(maximum([negate(part) for part in parts]))
 
 
-def hull(parts: Sequence[Interval]) -> Interval:
+def hull(parts: Sequence[Bounds]) -> Bounds:
     lows, highs = zip(*parts, strict=True)
     return (None if None in lows else min(lows), None if None in highs else max(highs))
 
 
-def meet(a: Interval, b: Interval) -> Interval:
+def meet(a: Bounds, b: Bounds) -> Bounds:
     """The intersection, whose ends cross if it is empty."""
     low, high = a
     if b[0] is not None and (low is None or b[0] > low):
@@ -78,13 +78,13 @@ def meet(a: Interval, b: Interval) -> Interval:
     return (low, high)
 
 
-def contains(a: Interval, value: int) -> bool:
+def contains(a: Bounds, value: int) -> bool:
     return (a[0] is None or a[0] <= value) and (a[1] is None or value <= a[1])
 
 
-def is_empty(a: Interval) -> bool:
+def is_empty(a: Bounds) -> bool:
     return a[0] is not None and a[1] is not None and a[0] > a[1]
 
 
-def only_value(a: Interval) -> int | None:
+def only_value(a: Bounds) -> int | None:
     return a[0] if a[0] == a[1] else None

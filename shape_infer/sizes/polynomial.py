@@ -10,7 +10,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from shape_infer.sizes import intervals
-from shape_infer.sizes.intervals import Interval
+from shape_infer.sizes.intervals import Bounds
 from shape_infer.sizes.limits import (
     MAX_BOUND,
     MAX_DEGREE,
@@ -41,7 +41,7 @@ class Atom:
     args: tuple["Poly", ...]
     condition: Any  # the Claim of a select
     symbol: Any  # the Symbol of a symbol
-    interval: Interval
+    interval: Bounds
     depth: int
     complexity: int
     digest: int  # a hash that is the same in every process
@@ -80,7 +80,7 @@ def check_depth(depth: int) -> int:
 
 
 def operation(
-    kind: str, args: tuple["Poly", ...], interval: Interval, condition: Any = None
+    kind: str, args: tuple["Poly", ...], interval: Bounds, condition: Any = None
 ) -> Atom:
     """The atom for an operation on arguments that are already simplified."""
     key = (kind, condition, *[frozenset(arg.items()) for arg in args])
@@ -281,16 +281,16 @@ def digest(p: Poly) -> int:
     return hash(total)
 
 
-NO_RANGES: Mapping[Atom, Interval] = {}
+NO_RANGES: Mapping[Atom, Bounds] = {}
 
 
-def bounds(p: Poly, ranges: Mapping[Atom, Interval] = NO_RANGES) -> Interval:
+def bounds(p: Poly, ranges: Mapping[Atom, Bounds] = NO_RANGES) -> Bounds:
     """An interval that holds p, from `ranges` or else each atom's own interval."""
     low: int | None = 0
     high: int | None = 0
     for monomial, coefficient in p.items():
         if not monomial:
-            term: Interval = (1, 1)
+            term: Bounds = (1, 1)
         else:
             atom = monomial[0]
             term = ranges.get(atom) or atom.interval

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from shape_infer.sizes.intervals import Interval
+from shape_infer.sizes.intervals import Bounds
 from shape_infer.sizes.polynomial import NO_RANGES, Atom, Poly, bounds, replace_term
 
 # True only if the polynomial is certainly >= 0.
@@ -17,7 +17,7 @@ def acts_as(atom: Atom, coefficient: int) -> str | None:
 
 
 def plainly_nonnegative(
-    p: Poly, ranges: Mapping[Atom, Interval] = NO_RANGES, steps: int = 3
+    p: Poly, ranges: Mapping[Atom, Bounds] = NO_RANGES, steps: int = 3
 ) -> bool:
     """Whether p >= 0 by intervals, after opening up to `steps` minima and maxima."""
     low, high = bounds(p, ranges)

@@ -7,7 +7,7 @@ from zlib import crc32
 
 from shape_infer.sizes import choice, claims, division, polynomial, printing
 from shape_infer.sizes.claims import Claim, ClaimLike, Logical
-from shape_infer.sizes.intervals import Interval
+from shape_infer.sizes.intervals import Bounds
 from shape_infer.sizes.polynomial import ONE, Atom, Poly, subtract
 
 
@@ -245,7 +245,7 @@ def select(claim: ClaimLike, a: SizeLike, b: SizeLike) -> SizeLike:
     return from_poly(choice.select(claims.as_claim(claim), to_poly(a), to_poly(b)))
 
 
-def rough_bounds(size: SizeLike) -> Interval:
+def rough_bounds(size: SizeLike) -> Bounds:
     """Bounds from each term's own, which take no search. None stands for no bound."""
     return polynomial.bounds(to_poly(size))
 

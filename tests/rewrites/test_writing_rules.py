@@ -11,7 +11,8 @@ from pytensor.tensor.extra_ops import CumOp
 
 import rewrites
 import shape_infer
-from rewrites import RuleError, journal
+from rewrites import RuleError
+from rewrites.engine import journal
 
 PYTHON = pytensor.Mode("py", "fast_run")
 X = shape_infer.tensor("x", (shape_infer.Dim("n", max=1),))

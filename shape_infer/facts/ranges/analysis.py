@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import partial, reduce
 from itertools import permutations
 from math import inf, nextafter
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pytensor.scalar as ps
@@ -12,56 +11,51 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.op import Op
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import (
-    Alloc,
     Join,
-    MakeVector,
-    ScalarFromTensor,
-    TensorFromScalar,
 )
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import All, Any, Sum
-from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.special import LogSoftmax, Softmax
-from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pytensor.tensor.type import DenseTensorType
 
 from shape_infer.facts.ranges.arithmetic import result_interval, truth
 from shape_infer.facts.ranges.interval import ANYTHING, EITHER, FALSE, TRUE, Interval
 from shape_infer.facts.ranges.order import differenced, is_sorted, total_of_differences
+from shape_infer.facts.traits import Trait, has_trait, source_of
 
 # A query looks this many ops back and no further, so a pass stays linear in the graph.
 DEPTH = 14
-
-# Their entries are entries of their first input.
-COPIES = (
-    AdvancedSubtensor,
-    Alloc,
-    DimShuffle,
-    Reshape,
-    ScalarFromTensor,
-    SpecifyShape,
-    Subtensor,
-    TensorFromScalar,
-)
-
-_of_constants: WeakKeyDictionary[Constant, Interval] = WeakKeyDictionary()
 
 
 class Ranges:
     """Answers what values a variable can hold. An input or shared variable holds any.
 
-    An assumption is about all entries of its variable. If ``pointwise``, it is about one
-    position, and so are the answers: it then carries through elementwise ops alone.
+    An assumption is about all entries of its variable. If there are ranges
+    `elsewhere`, it is about one position, and carries through elementwise ops alone.
+    Answers are kept, so one of these serves one state of one graph.
     """
 
     def __init__(
         self,
         assumed: Mapping[Variable, Interval] | None = None,
-        pointwise: bool = False,
+        elsewhere: "Ranges | None" = None,
     ) -> None:
         self._assumed = dict(assumed or {})
-        self._elsewhere = Ranges() if pointwise else self
+        self._elsewhere = elsewhere or self
         self._known: dict[Variable, tuple[int, Interval]] = {}
+        self._of_constants: dict[Constant, Interval] = {}
+
+    def assuming(
+        self, assumed: Mapping[Variable, Interval], pointwise: bool = False
+    ) -> "Ranges":
+        """Return the ranges under these assumptions, in place of any made so far."""
+        ranges = Ranges(assumed, self if pointwise else None)
+        ranges._of_constants = self._of_constants
+        return ranges
+
+    def forget(self) -> None:
+        """Drop all that a change of the graph may have outdated."""
+        self._known.clear()
 
     def __call__(self, x: Variable, depth: int = DEPTH) -> Interval:
         known_depth, interval = self._known.get(x, (-1, ANYTHING))
@@ -76,21 +70,20 @@ class Ranges:
         """Say whether every entry is true, or every entry false; None if unknown."""
         return {TRUE: True, FALSE: False}.get(truth(self(condition)))
 
-    @staticmethod
-    def where(x: Variable, interval: Interval) -> "Ranges":
+    def where(self, x: Variable, interval: Interval) -> "Ranges":
         """Return the ranges at a position where ``x`` lies in ``interval``."""
         assumed = {x: interval}
         if _is(x, ps.Exp) and interval == Interval(0, 0):
             assumed[x.owner.inputs[0]] = Interval(-inf, 0)
-        return Ranges(assumed, pointwise=True)
+        return self.assuming(assumed, pointwise=True)
 
     def _derive(self, x: Variable, depth: int) -> Interval:
         if not is_real(x):
             return ANYTHING
         if isinstance(x, Constant):
-            if x not in _of_constants:
-                _of_constants[x] = Interval.of_array(np.asarray(x.data))
-            return _of_constants[x]
+            if x not in self._of_constants:
+                self._of_constants[x] = Interval.of_array(np.asarray(x.data))
+            return self._of_constants[x]
         whole = Interval.of_dtype(x.type.dtype)
         if x.owner is None or depth == 0:
             return whole
@@ -98,17 +91,17 @@ class Ranges:
         if self._elsewhere is not self and not isinstance(op, Elemwise):
             return self._elsewhere(x, depth)
         depth -= 1
-        if isinstance(op, COPIES):
-            return self(inputs[0], depth)
         if isinstance(op, CheckAndRaise):
             # PyMC may turn a failed check into a log-probability of -inf.
             rejected = Interval(-inf, -inf)
             return (self(inputs[0], depth) | rejected) & whole
+        if (source := source_of(x, Trait.SELECTS, waiting=True)) is not None:
+            return self(source, depth)
         if not inputs or not all(map(is_real, inputs)):
             return whole
         if isinstance(op, Elemwise):
             return self._of_elemwise(x, depth)
-        if isinstance(op, Join | MakeVector):
+        if has_trait(x, Trait.JOINS):
             parts = reduce(Interval.__or__, (self(part, depth) for part in inputs))
             cast = ps.Cast(ps.get_scalar_type(x.type.dtype))
             return result_interval(cast, [parts], x.type.dtype)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import inf, nextafter
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,10 @@ class Interval:
     low: float
     high: float
     nan: bool = False
+
+    @staticmethod
+    def at(point: Any) -> "Interval":
+        return Interval(point, point)
 
     @staticmethod
     def of_dtype(dtype: str) -> "Interval":
@@ -51,6 +56,11 @@ class Interval:
     @property
     def is_point(self) -> bool:
         return self.low == self.high and not self.nan
+
+    def __str__(self) -> str:
+        if self.only_nan:
+            return "is NaN"
+        return f"is in [{self.low:g}, {self.high:g}]" + " or NaN" * self.nan
 
     def __contains__(self, value: float) -> bool:
         return self.low <= value <= self.high

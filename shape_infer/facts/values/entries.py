@@ -1,31 +1,23 @@
 """The entries of shape vectors and other small integer tensors, as sizes and claims."""
 
-from __future__ import annotations
-
-import math
 import operator
 from collections.abc import Callable
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
-from pytensor.compile.ops import DeepCopyOp, ViewOp
 from pytensor.graph import Apply, Constant, Variable
-from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor import TensorType
 from pytensor.tensor.basic import (
     Alloc,
     ARange,
     Join,
     MakeVector,
-    ScalarFromTensor,
-    TensorFromScalar,
 )
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.math import Sum
-from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.subtensor import (
     AdvancedIncSubtensor,
     AdvancedSubtensor,
@@ -34,6 +26,8 @@ from pytensor.tensor.subtensor import (
     unflatten_index_variables,
 )
 
+from shape_infer.facts.known import Knowledge, is_small
+from shape_infer.facts.traits import Trait, source_of
 from shape_infer.probes import limits_of
 from shape_infer.sizes import (
     FALSE,
@@ -47,23 +41,6 @@ from shape_infer.sizes import (
     ne,
     rough_bounds,
     select,
-)
-
-if TYPE_CHECKING:
-    from shape_infer.facts.inference import Inference
-
-#: Longer tensors are followed by their bounds alone.
-MAX_ENTRIES = 16
-
-#: Ops whose output holds the entries of their first input, in the same order.
-SAME_ENTRIES = (
-    CheckAndRaise,
-    DeepCopyOp,
-    Reshape,
-    ScalarFromTensor,
-    SpecifyShape,
-    TensorFromScalar,
-    ViewOp,
 )
 
 
@@ -117,21 +94,6 @@ _LOGIC: dict[type, Callable[..., Any]] = {
 }
 
 
-def is_integral(variable: Variable) -> bool:
-    """Say whether a variable is a tensor or a scalar of integers or booleans."""
-    kind = variable.type
-    return type(kind) in (TensorType, ps.ScalarType) and kind.dtype[0] in "iub"
-
-
-def is_small(variable: Variable, shape: tuple[SizeLike, ...]) -> bool:
-    lengths = [length for length in shape if isinstance(length, int)]
-    return (
-        is_integral(variable)
-        and len(lengths) == len(shape)
-        and math.prod(lengths) <= MAX_ENTRIES
-    )
-
-
 def fits(size: SizeLike, dtype: str) -> bool:
     """Say whether a dtype holds every value of a size, so that nothing wraps round."""
     if dtype == "int64":
@@ -147,7 +109,7 @@ def fits(size: SizeLike, dtype: str) -> bool:
 
 
 def entries_of(
-    variable: Variable, shape: tuple[Any, ...], inference: Inference
+    variable: Variable, shape: tuple[Any, ...], inference: Knowledge
 ) -> np.ndarray | None:
     """Return the entries of a small integer tensor where they follow from its inputs."""
     if not is_small(variable, shape):
@@ -171,7 +133,7 @@ def entries_of(
     return result if exact else None
 
 
-def _evaluate(node: Apply, shape: tuple[int, ...], inference: Inference) -> Any:
+def _evaluate(node: Apply, shape: tuple[int, ...], inference: Knowledge) -> Any:
     op = node.op
     if isinstance(op, Shape | Shape_i):
         lengths = inference.shape(node.inputs[0])
@@ -179,7 +141,7 @@ def _evaluate(node: Apply, shape: tuple[int, ...], inference: Inference) -> Any:
     if isinstance(op, Sum) and not shape and node.inputs[0].type.dtype == "bool":
         return inference.count(node.inputs[0])
     first = inference.entries(node.inputs[0]) if node.inputs else None
-    if isinstance(op, SAME_ENTRIES):
+    if source_of(node.out, Trait.KEEPS_ORDER) is not None:
         return first
     if isinstance(op, Alloc):
         return None if first is None else np.broadcast_to(first, shape)

@@ -1,56 +1,35 @@
 """Bounds on all entries of an integer tensor, which prove index checks away."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
 from pytensor.graph import Apply, Constant, Variable
-from pytensor.tensor.basic import Alloc, ARange, ExtractDiag, Join, Nonzero, Split
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.extra_ops import Repeat, SearchsortedOp, Unique
+from pytensor.tensor.basic import ARange, Join, Nonzero
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.extra_ops import SearchsortedOp, Unique
 from pytensor.tensor.math import All, Argmax, Max, Min
 from pytensor.tensor.random import basic as draws
-from pytensor.tensor.reshape import JoinDims, SplitDims
-from pytensor.tensor.sort import ArgSortOp, SortOp
+from pytensor.tensor.sort import ArgSortOp
 from pytensor.tensor.subtensor import (
     AdvancedIncSubtensor,
-    AdvancedSubtensor,
     IncSubtensor,
-    Subtensor,
 )
 
-from shape_infer.facts.values.entries import SAME_ENTRIES, as_size, fits, is_integral
+from shape_infer.facts.known import Knowledge, Span, is_integral
+from shape_infer.facts.traits import Trait, source_of
+from shape_infer.facts.values.entries import as_size, fits
 from shape_infer.probes import Measure
 from shape_infer.sizes import SizeLike, maximum, minimum, select
-
-if TYPE_CHECKING:
-    from shape_infer.facts.inference import Inference
-
-
-class Span(NamedTuple):
-    """Every entry lies from `low` to `high`, both included."""
-
-    low: SizeLike
-    high: SizeLike
-    #: Whether both are reached, if there is any entry.
-    exact: bool = False
-    #: Whether they are also 0 and -1 if there is no entry, as probes are.
-    probed: bool = False
-
-
-_REARRANGES = (*SAME_ENTRIES, DimShuffle, JoinDims, SortOp, SplitDims)
-_SELECTS = (AdvancedSubtensor, ExtractDiag, Repeat, Split, Subtensor)
 
 
 def span_of(
     variable: Variable,
     shape: tuple[SizeLike, ...],
     entries: np.ndarray | None,
-    inference: Inference,
+    inference: Knowledge,
     by_rule: bool = True,
 ) -> Span | None:
     """Return bounds on an integer or boolean variable, and None for any other."""
@@ -79,19 +58,19 @@ def span_of(
     return Span(low, inference.probe(variable, Measure.HIGHEST), True, True)
 
 
-def _follows_from_inputs(value: SizeLike, inference: Inference) -> bool:
+def _follows_from_inputs(value: SizeLike, inference: Knowledge) -> bool:
     """Say whether a value is cheap to check. If not, bounds may prove more of it."""
     return all(source.owner is None for source in inference.sources(value))
 
 
-def _by_rule(variable: Variable, shape: Any, inference: Inference) -> Span | None:
+def _by_rule(variable: Variable, shape: Any, inference: Knowledge) -> Span | None:
     node, op = variable.owner, variable.owner.op
     spans: list[Any] = [inference.known(v).span for v in node.inputs]
     if isinstance(op, Elemwise | ps.ScalarOp):
         return _of_arithmetic(node, spans)
-    if isinstance(op, _REARRANGES):
+    if source_of(variable, Trait.REARRANGES) is not None:
         return spans[0]
-    if isinstance(op, (*_SELECTS, Alloc)) or (
+    if source_of(variable, Trait.SELECTS) is not None or (
         isinstance(op, Unique) and not variable.index
     ):
         return _hull(spans[:1])
@@ -128,7 +107,7 @@ def _by_rule(variable: Variable, shape: Any, inference: Inference) -> Span | Non
     return None
 
 
-def _last_position(variable: Variable, inference: Inference) -> SizeLike:
+def _last_position(variable: Variable, inference: Knowledge) -> SizeLike:
     op, shape = variable.owner.op, inference.shape(variable.owner.inputs[0])
     match op:
         case Argmax():

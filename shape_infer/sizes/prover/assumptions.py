@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 
 from shape_infer.sizes import intervals, polynomial
 from shape_infer.sizes.claims import FALSE, TRUE, Claim, ClaimLike, as_claim
-from shape_infer.sizes.intervals import Interval
+from shape_infer.sizes.intervals import Bounds
 from shape_infer.sizes.polynomial import TooDeepError
 from shape_infer.sizes.prover.cases import extent
 from shape_infer.sizes.prover.facts import Facts, is_tractable
@@ -86,7 +86,7 @@ class Assumptions:
         except TooDeepError:
             return size
 
-    def bounds(self, size: SizeLike) -> Interval:
+    def bounds(self, size: SizeLike) -> Bounds:
         """A lower and an upper bound on the size, each None if none is found."""
         p = to_poly(self.simplify(size))
         ranges, whole = self._facts.ranges, Claim("ge", p)

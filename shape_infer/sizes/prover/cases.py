@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from shape_infer.sizes import intervals
 from shape_infer.sizes.claims import Claim
-from shape_infer.sizes.intervals import Interval
+from shape_infer.sizes.intervals import Bounds
 from shape_infer.sizes.limits import MAX_BOUNDS_SPLITS, MAX_SIGN_SPLITS, MAX_SPLITS
 from shape_infer.sizes.polynomial import (
     Atom,
@@ -25,7 +25,7 @@ from shape_infer.sizes.prover.budget import Budget, OutOfBudgetError
 from shape_infer.sizes.prover.linear import Elimination
 from shape_infer.sizes.prover.meanings import Choice, alternatives, meaning
 from shape_infer.sizes.prover.products import Products
-from shape_infer.sizes.prover.ranges import Ranges, as_rows, range_of
+from shape_infer.sizes.prover.ranges import Box, as_rows, range_of
 
 
 class Outcome(Enum):
@@ -34,7 +34,7 @@ class Outcome(Enum):
     UNDECIDED = auto()
 
 
-def refute(claims: Sequence[Claim], ranges: Ranges) -> Outcome:
+def refute(claims: Sequence[Claim], ranges: Box) -> Outcome:
     """Whether the claims can all hold. Those that matter most should come first."""
     try:
         case = next(_open_cases(Case(ranges, Budget()), claims, MAX_SPLITS), None)
@@ -45,7 +45,7 @@ def refute(claims: Sequence[Claim], ranges: Ranges) -> Outcome:
     return Outcome.POSSIBLE if case.is_exact() else Outcome.UNDECIDED
 
 
-def extent(p: Poly, facts: Sequence[Claim], ranges: Ranges) -> Interval:
+def extent(p: Poly, facts: Sequence[Claim], ranges: Box) -> Bounds:
     """An interval that holds p wherever the facts do."""
     target = (Atom(),)
     parts = []
@@ -82,7 +82,7 @@ def _open_cases(root: "Case", claims: Sequence[Claim], splits: int) -> Iterator[
 class Case:
     """Constraints in which each atom is a variable, and the choices yet to be made."""
 
-    def __init__(self, ranges: Ranges, budget: Budget) -> None:
+    def __init__(self, ranges: Box, budget: Budget) -> None:
         self.ranges = ranges
         self.budget = budget
         self.rows: list[Poly] = []  # each is >= 0

@@ -8,7 +8,7 @@ from shape_infer.sizes.claims import Claim
 from shape_infer.sizes.limits import MAX_BOUND
 from shape_infer.sizes.lowering import ON_INTEGERS
 from shape_infer.sizes.polynomial import Atom, Poly
-from shape_infer.sizes.prover.ranges import Ranges, range_of
+from shape_infer.sizes.prover.ranges import Box, range_of
 
 Values = dict[Atom, int]
 
@@ -45,7 +45,7 @@ def holds_at(claim: Claim, values: Values) -> bool:
 class Examples:
     """Backtracks over the symbols, checking each claim once all of its own are set."""
 
-    def __init__(self, goal: Claim, facts: Sequence[Claim], ranges: Ranges) -> None:
+    def __init__(self, goal: Claim, facts: Sequence[Claim], ranges: Box) -> None:
         self.ranges = ranges
         levels = {symbol: level for level, symbol in enumerate(goal.symbols)}
         self.goal_level = len(levels) - 1

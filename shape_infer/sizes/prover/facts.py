@@ -20,7 +20,7 @@ from shape_infer.sizes.polynomial import (
     scale,
 )
 from shape_infer.sizes.prover.definitions import Definitions
-from shape_infer.sizes.prover.ranges import Ranges, as_rows, narrowed, range_of
+from shape_infer.sizes.prover.ranges import Box, as_rows, narrowed, range_of
 from shape_infer.sizes.prover.rewriting import Rewriter
 from shape_infer.sizes.signs import plainly_nonnegative
 
@@ -41,7 +41,7 @@ class Facts:
 
     def __init__(self) -> None:
         self.definitions = Definitions()
-        self.ranges: Ranges = {}
+        self.ranges: Box = {}
         self.entries: list[Claim] = []
         self.keys: set[Hashable] = set()
         self.index: dict[Atom, list[int]] = {}  # the entries that mention a symbol

@@ -7,7 +7,7 @@ each one as it is made.
 from math import gcd
 
 from shape_infer.sizes.claims import tighten
-from shape_infer.sizes.intervals import Interval
+from shape_infer.sizes.intervals import Bounds
 from shape_infer.sizes.limits import MAX_ROWS
 from shape_infer.sizes.polynomial import Monomial, Poly, add, is_moderate, scale
 from shape_infer.sizes.prover.budget import Budget
@@ -33,7 +33,7 @@ class Elimination:
         self.kept = kept
         self.exact = True  # whether no contradiction means that there is a solution
 
-    def run(self) -> Interval | None:
+    def run(self) -> Bounds | None:
         """The bounds of the kept variable, or None if there is no solution."""
         try:
             while True:

@@ -4,7 +4,7 @@ from shape_infer.sizes.claims import Claim, negation
 from shape_infer.sizes.division import floordiv
 from shape_infer.sizes.polynomial import ONE, Atom, Poly, add, bounds, scale, subtract
 from shape_infer.sizes.prover.budget import Budget
-from shape_infer.sizes.prover.ranges import Ranges
+from shape_infer.sizes.prover.ranges import Box
 
 # All the claims of at least one alternative hold.
 Choice = list[list[Claim]]
@@ -17,7 +17,7 @@ def alternatives(claim: Claim) -> Choice:
     return [[part] for part in claim.parts]
 
 
-def meaning(atom: Atom, ranges: Ranges, budget: Budget) -> list[Choice]:
+def meaning(atom: Atom, ranges: Box, budget: Budget) -> list[Choice]:
     """Choices that all hold, and that together fix the atom's value."""
     value: Poly = {(atom,): 1}
     if atom.kind in ("min", "max"):
@@ -35,7 +35,7 @@ def meaning(atom: Atom, ranges: Ranges, budget: Budget) -> list[Choice]:
     return []
 
 
-def _division(atom: Atom, ranges: Ranges, budget: Budget) -> Choice:
+def _division(atom: Atom, ranges: Box, budget: Budget) -> Choice:
     value: Poly = {(atom,): 1}
     a, b = atom.args
     quotient = value if atom.kind == "floordiv" else floordiv(a, b)

@@ -14,7 +14,7 @@ from shape_infer.sizes.polynomial import (
     without,
 )
 from shape_infer.sizes.prover.budget import Budget
-from shape_infer.sizes.prover.ranges import Ranges, as_rows, narrowed, range_of
+from shape_infer.sizes.prover.ranges import Box, as_rows, narrowed, range_of
 
 MAX_FACTORED_DEGREE = 5
 NARROWING_ROUNDS = 3
@@ -28,7 +28,7 @@ class Products:
         self.budget = budget
         rows = rows + equations + [scale(equation, -1) for equation in equations]
         self.monomials = dict.fromkeys(m for row in rows for m in row if len(m) > 1)
-        self.ranges: Ranges = {}
+        self.ranges: Box = {}
         for _ in range(NARROWING_ROUNDS):
             before = self.ranges.copy()
             for row in rows:

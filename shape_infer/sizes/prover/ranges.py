@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 
 from shape_infer.sizes import intervals
-from shape_infer.sizes.intervals import Interval
+from shape_infer.sizes.intervals import Bounds
 from shape_infer.sizes.limits import MAX_BOUND
 from shape_infer.sizes.polynomial import Atom, Poly, bounds
 
 # An atom that is absent has only its own interval.
-Ranges = dict[Atom, Interval]
+Box = dict[Atom, Bounds]
 
 MAX_NARROWING_TERMS = 8
 
 
-def range_of(atom: Atom, ranges: Ranges) -> Interval:
+def range_of(atom: Atom, ranges: Box) -> Bounds:
     return ranges.get(atom) or atom.interval
 
 
-def as_rows(p: Poly, interval: Interval) -> list[Poly]:
+def as_rows(p: Poly, interval: Bounds) -> list[Poly]:
     """Polynomials that are all >= 0 just where p is in the interval."""
     rows = []
     for sign, end in zip((1, -1), interval, strict=True):
@@ -29,7 +29,7 @@ def as_rows(p: Poly, interval: Interval) -> list[Poly]:
     return rows
 
 
-def narrowed(row: Poly, ranges: Ranges) -> Iterator[tuple[Atom, Interval]]:
+def narrowed(row: Poly, ranges: Box) -> Iterator[tuple[Atom, Bounds]]:
     """The atoms whose range `row >= 0` narrows, each with its new range."""
     if len(row) > MAX_NARROWING_TERMS:
         return

@@ -7,13 +7,13 @@ from typing import Any
 from shape_infer.sizes.claims import Claim
 from shape_infer.sizes.limits import SOLVER_COMPLEXITY, SOLVER_PRODUCTS, SOLVER_RLIMIT
 from shape_infer.sizes.lowering import ON_INTEGERS, Interpreter
-from shape_infer.sizes.prover.ranges import Ranges, range_of
+from shape_infer.sizes.prover.ranges import Box, range_of
 from shape_infer.sizes.size import Symbol
 
 NONLINEAR = ("mul", "floordiv", "mod")
 
 
-def unsatisfiable(claims: Sequence[Claim], ranges: Ranges) -> bool:
+def unsatisfiable(claims: Sequence[Claim], ranges: Box) -> bool:
     """Whether z3 shows that the claims cannot all hold."""
     chosen = _affordable(claims)
     if not chosen or chosen[0] is not claims[0]:

@@ -10,7 +10,7 @@ from shape_infer.sizes.limits import QUICK_TRIES, THOROUGH_TRIES
 from shape_infer.sizes.polynomial import Poly, bounds, scale, subtract
 from shape_infer.sizes.prover.cases import Outcome, refute
 from shape_infer.sizes.prover.examples import Examples, holds_at
-from shape_infer.sizes.prover.ranges import Ranges
+from shape_infer.sizes.prover.ranges import Box
 from shape_infer.sizes.prover.solver import unsatisfiable
 from shape_infer.sizes.signs import plainly_nonnegative
 
@@ -26,9 +26,7 @@ class Verdict(Enum):
         raise TypeError("a verdict is not a bool: test `verdict is Verdict.ALWAYS`")
 
 
-def decide(
-    goal: Claim, facts: Sequence[Claim], ranges: Ranges, solver: bool
-) -> Verdict:
+def decide(goal: Claim, facts: Sequence[Claim], ranges: Box, solver: bool) -> Verdict:
     # One example rules out one verdict, so that only the other needs a proof.
     examples = Examples(goal, facts, ranges)
     example = examples.find(None, QUICK_TRIES)
@@ -56,7 +54,7 @@ def decide(
     return Verdict.UNKNOWN
 
 
-def _evident(claim: Claim, facts: Sequence[Claim], ranges: Ranges) -> bool:
+def _evident(claim: Claim, facts: Sequence[Claim], ranges: Box) -> bool:
     """Whether each comparison that is needed follows from bounds and one fact."""
     if claim.kind in ("and", "or"):
         combine = all if claim.kind == "and" else any
@@ -70,7 +68,7 @@ def _evident(claim: Claim, facts: Sequence[Claim], ranges: Ranges) -> bool:
     return all(_nonnegative(scale(claim.poly, s), (), ranges) for s in (1, -1))
 
 
-def _nonnegative(p: Poly, facts: Sequence[Claim], ranges: Ranges) -> bool:
+def _nonnegative(p: Poly, facts: Sequence[Claim], ranges: Box) -> bool:
     return plainly_nonnegative(p, ranges) or any(
         plainly_nonnegative(subtract(p, fact.poly), ranges, steps=1)
         for fact in facts

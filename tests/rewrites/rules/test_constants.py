@@ -8,7 +8,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorConstant
 
 import rewrites
-from rewrites.rules.constants import MAX_EXPANDED_SIZE
+from rewrites.rules.shape.constants import EXPANDED_SIZE
 from shape_infer import ShapeError
 
 PYTHON = Mode("py", "fast_run")
@@ -56,7 +56,7 @@ def test_a_constant_is_expanded_on_request_only(shape, axis):
         np.testing.assert_array_equal(f(ramp(shape)), ramp(shape) + small, strict=True)
 
 
-@pytest.mark.parametrize("length", [None, MAX_EXPANDED_SIZE // 2 + 1])
+@pytest.mark.parametrize("length", [None, EXPANDED_SIZE.most // 2 + 1])
 def test_a_shape_that_is_open_or_too_large_is_not_written_out(length):
     x = pt.matrix("x", shape=(length, 2))
     f = compiled([x], x + ramp((1, 2)), EXPANDING)

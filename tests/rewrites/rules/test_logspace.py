@@ -2,7 +2,7 @@ import numpy as np
 import pytensor.tensor as pt
 import pytest
 
-from tests.rewrites.algebra.support import (
+from tests.rewrites.rules.support import (
     compared,
     results_of,
     rewritten,

@@ -11,7 +11,7 @@ from pytensor.tensor.basic import Alloc, MakeVector
 from pytensor.tensor.math import All
 
 import rewrites
-from tests.rewrites.algebra.support import (
+from tests.rewrites.rules.support import (
     compared,
     largest,
     results_of,

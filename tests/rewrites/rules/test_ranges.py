@@ -3,7 +3,7 @@ import pytensor.tensor as pt
 import pytest
 from pytensor.raise_op import Assert
 
-from tests.rewrites.algebra.support import (
+from tests.rewrites.rules.support import (
     compared,
     results_of,
     rewritten,

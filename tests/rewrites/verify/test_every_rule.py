@@ -54,7 +54,7 @@ EXAMPLES = {
     "compute_chosen_entry": lambda: pt.sigmoid(a - s * X[:, :1])[np.arange(N), GROUP],
     "logsumexp_by_columns": lambda: pt.logsumexp(a - (X[:, :1] - s) ** 2, 1),
     "fold_data": lambda: pt.sin(TIMES * pt.alloc(X[:, :1], N, 3)) @ b,
-    "sum_from_statistics": lambda: (((X[:, 0] - a[GROUP]) ** 2).sum(), ((COUNT - X @ b) ** 2).sum()),
+    "sum_from_statistics": lambda: (((X[:, 0] - a[GROUP]) ** 2).sum(), ((1 + FLAG) * (COUNT - X @ b) ** 2).sum()),
     "sum_from_moments": lambda: (((X - b) / a) ** 2).sum(),
     "sum_table_from_statistics": lambda: pt.gammaln(COUNT.reshape(-1, 3) % 2 + 1 + b).sum(),
     "dot_with_itself": lambda: pt.dot(r := COUNT - X @ b, r),

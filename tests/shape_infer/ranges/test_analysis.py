@@ -73,8 +73,8 @@ def test_all_of_nothing_is_true():
 
 def test_an_assumption_about_one_position_says_nothing_of_the_others():
     x = pt.dvector()
-    assert Ranges.where(x, NAN)(2 * x) == NAN
-    assert Ranges.where(x, Interval(1, 1))(x + x[::-1]).unbounded
+    assert Ranges().where(x, NAN)(2 * x) == NAN
+    assert Ranges().where(x, Interval(1, 1))(x + x[::-1]).unbounded
 
 
 @pytest.mark.parametrize("ordered", [True, False])

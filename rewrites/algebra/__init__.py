@@ -1,1 +1,0 @@
-"""The analyses behind the rules that use algebra and constant data. No rules here."""

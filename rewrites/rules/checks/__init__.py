@@ -1,0 +1,1 @@
+"""Rules on tests and checks, which the ranges of real values decide."""

@@ -1,0 +1,1 @@
+"""Rules that the shapes and the integer values of a graph decide."""
