@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pytensor import config
 from pytensor.compile.aliasing import Supervisor
-from pytensor.compile.mode import Mode
+from pytensor.compile.mode import _CACHED_RUNTIME_MODES, Mode
 from pytensor.graph import FunctionGraph, Op, clone_replace
 from pytensor.graph.features import Feature
 from pytensor.graph.replace import _vectorize_node
@@ -58,6 +58,11 @@ def has_mode(fgraph: FunctionGraph) -> bool:
 
 def query_of(mode: Mode) -> RewriteDatabaseQuery:
     return mode._optimizer
+
+
+def default_modes() -> list[Mode]:
+    """Return the modes that PyTensor has made from its flags, and keeps."""
+    return list(_CACHED_RUNTIME_MODES.values())
 
 
 def entry_names(database: RewriteDatabase) -> set[str]:

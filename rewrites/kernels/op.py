@@ -16,6 +16,7 @@ class Kernel(HasInnerFunction, Op):
     """An inner graph that numba runs as a single function. It writes to no input."""
 
     __props__ = ("fgraph",)
+    is_numba_intrinsic = True
 
     def __init__(self, fgraph: FrozenFunctionGraph):
         # Here, so that unpickling registers the op with numba too.
@@ -26,6 +27,10 @@ class Kernel(HasInnerFunction, Op):
     @cached_property
     def compiled(self) -> CompiledKernel:
         return CompiledKernel(self.fgraph, self.program)
+
+    def step(self) -> CompiledKernel:
+        """Return what a function calls for this op until numba has compiled it."""
+        return self.compiled
 
     def __reduce__(self) -> tuple:
         return Kernel, (self.fgraph,)

@@ -18,6 +18,7 @@ class Handover(Op):
     """Returns its inputs. Under numba, a dense float scalar or vector is a `Result`."""
 
     __props__ = ("count",)
+    is_numba_intrinsic = True
 
     def __init__(self, count: int) -> None:
         self.count = count
@@ -25,6 +26,9 @@ class Handover(Op):
 
     def make_node(self, *inputs: Variable) -> Apply:
         return Apply(self, list(inputs), [each.type() for each in inputs])
+
+    def step(self) -> Callable:
+        return lambda *values: values
 
     def perform(self, node: Apply, inputs: list, outputs: list[list[Any]]) -> None:
         for storage, value in zip(outputs, inputs, strict=True):

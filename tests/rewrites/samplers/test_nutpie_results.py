@@ -45,7 +45,7 @@ def test_nutpie_takes_our_results_and_copies_the_right_values():
 
 def test_other_functions_keep_plain_arrays():
     function = compile_for("x", lambda x: [x.sum(), 2 * x])
-    function(POINT)
+    function.vm.jit_fn(POINT)
     assert result_types(function) == [numba.types.Array] * 2
 
 
