@@ -83,7 +83,9 @@ class _Placement:
         for node in nodes:
             needs = self._check_in_place(fgraph, node, checks)
             if isinstance(node.op, Check):
-                replaced[node.outputs[0]] = needs[0] if needs else ps.constant(True)
+                replaced[node.outputs[0]] = (
+                    needs[0] if needs else ps.constant(True, dtype="bool")
+                )
             if inner := self._inner_graphs.get(node):
                 changed, has_check = self.apply(inner.fgraph, (), on_every_output=True)
                 changed_inner += [inner] * changed

@@ -43,7 +43,7 @@ def proved_check(node: Apply, facts: Evidence) -> Variable | None:
     if node.op.on_entry:
         return None  # The facts rest on it.
     is_proved = all(map(facts.proves, claims_of([node], facts)))
-    return ps.constant(True) if is_proved else None
+    return ps.constant(True, dtype="bool") if is_proved else None
 
 
 @rule(After)
