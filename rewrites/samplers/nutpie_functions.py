@@ -2,11 +2,11 @@
 
 from pytensor.compile.aliasing import alias_root
 from pytensor.compile.ops import deep_copy_op
-from pytensor.graph import FunctionGraph
+from pytensor.graph import FunctionGraph, Variable
+from pytensor.graph.fg import FrozenFunctionGraph
 from pytensor.graph.rewriting.basic import GraphRewriter
 
-#: What nutpie calls the one input of both of its functions.
-_POINT = "_unconstrained_point"
+from shape_infer.upstream import NUTPIE_POINT
 
 
 class HandOverResults(GraphRewriter):
@@ -14,13 +14,23 @@ class HandOverResults(GraphRewriter):
 
     def apply(self, fgraph: FunctionGraph) -> None:
         first = [variable.name for variable in fgraph.inputs[:1]]
-        if fgraph.update_mapping is None or first != [_POINT]:
+        if fgraph.update_mapping is None or first != [NUTPIE_POINT]:
             return
         from rewrites.samplers.nutpie_results import Handover  # It loads numba.
 
         results = fgraph.outputs[: len(fgraph.outputs) - len(fgraph.update_mapping)]
         # PyTensor would add these copies after the handover, and so undo it.
-        results = [v if alias_root(v).owner else deep_copy_op(v) for v in results]
+        results = [v if alias_root(v).owner else _copied(v) for v in results]
         for k, new in enumerate(Handover(len(results)).make_node(*results).outputs):
             client = fgraph.get_output_client(k)
             fgraph.change_node_input(*client, new, "shapeproof_handover")
+
+
+def _copied(result: Variable) -> Variable:
+    """A kernel compiles in a tenth of the time that numba takes for a copy."""
+    from rewrites.kernels.op import Kernel
+
+    if result.type.dtype != "float64":
+        return deep_copy_op(result)
+    inner = result.type()
+    return Kernel(FrozenFunctionGraph.from_io([inner], [inner]))(result)
