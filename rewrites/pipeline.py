@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pytensor.compile import optdb
 
 from rewrites.backends.jax.passes import ConcreteSizes, MovingWindows, PrepareStretches
-from rewrites.backends.numba.linker import staged_linking
+from rewrites.backends.linkers import our_linkers
 from rewrites.broadcasting.passes import stretch_by_strides, stretch_operands
 from rewrites.engine.registries import register, unregister
 from rewrites.engine.rule import Stage
@@ -151,7 +151,7 @@ def enable() -> None:
         _add_stretch_passes(for_good=False)
         undo.callback(_undo_stretch_passes.close)
         wrap_stock_rewrites(undo)
-        undo.enter_context(staged_linking())
+        undo.enter_context(our_linkers())
         _undo = undo.pop_all()
 
 

@@ -4,15 +4,11 @@ Most functions are called once, or once for each draw. numba takes seconds over 
 where Python takes some microseconds more for each call.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
-from pytensor.compile.mode import NUMBA, predefined_linkers
 from pytensor.graph import FunctionGraph
 from pytensor.link.numba import NumbaLinker
-
-from shape_infer import upstream
 
 
 class StagedLinker(NumbaLinker):
@@ -32,24 +28,3 @@ class StagedLinker(NumbaLinker):
     def create_jitable_thunk(self, *args: Any) -> tuple[Any, Any, Any]:
         thunks, nodes, function = super().create_jitable_thunk(*args)
         return thunks, nodes, getattr(function, "jit_fn", function)
-
-
-@contextmanager
-def staged_linking() -> Iterator[None]:
-    """Have the name "numba", and the modes that PyTensor keeps, stand for our linker."""
-    stock, ours = predefined_linkers["numba"], StagedLinker()
-    _exchange(NumbaLinker, ours)
-    try:
-        yield
-    finally:
-        _exchange(StagedLinker, stock)
-
-
-def _exchange(old: type, new: NumbaLinker) -> None:
-    if type(predefined_linkers["numba"]) is old:
-        predefined_linkers["numba"] = new
-    for mode in (NUMBA, *upstream.default_modes()):
-        if type(mode.linker) is old:
-            mode.linker = new
-        if type(mode.provided_linker) is old:
-            mode.provided_linker = new

@@ -13,6 +13,7 @@ from numba.core import event
 from pytensor import sparse
 from pytensor.compile.mode import Mode, get_mode
 from pytensor.link.numba import NumbaLinker
+from pytensor.link.vm import VMLinker
 
 import rewrites
 from rewrites.backends.numba import stages, stepwise
@@ -148,3 +149,14 @@ def test_parameters_that_numpy_refuses_give_what_they_give_in_stock():
     ours = draws()
     rewrites.disable()
     np.testing.assert_allclose(ours, draws())
+
+
+def test_fast_compile_builds_no_c_code_and_is_still_lazy(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(VMLinker, "make_vm", None)
+        assert pm.draw(pt.constant(X) + 1, mode="FAST_COMPILE").tolist() == [1.5, 0, 3]
+        assert model().initial_point()["table"].shape == (2, 3)
+    lazy = pytensor.ifelse(x.size > 5, x[5], x[0])
+    assert lazy.eval({x: X}, mode="FAST_COMPILE") == 0.5
+    rewrites.disable()
+    assert type(get_mode("FAST_COMPILE").including("fusion").linker) is VMLinker
