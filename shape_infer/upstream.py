@@ -4,6 +4,9 @@ No other module tests a version, or touches a private name of PyTensor, PyMC, nu
 numba. Only PyTensor is imported here: the others load in the function that needs them.
 """
 
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise, starmap
+from math import prod
 from typing import Any, NamedTuple
 
 from pytensor import config
@@ -126,7 +129,81 @@ def meminfo_type() -> Any:
 #: What nutpie calls the one input of both of its functions.
 NUTPIE_POINT = "_unconstrained_point"
 
+
+def compiled_pymc_model(
+    model: Any,
+    shapes: dict[str, tuple[int, ...]],
+    start: Callable[[Any], dict[str, Any]],
+    functions: Sequence[Any],
+    user_data: Any,
+    alive: Any,
+    graphs: Sequence[Any],
+) -> Any:
+    """Return nutpie's model for the trace's `shapes`, with the value variables first.
+
+    `functions` have the addresses of the density and the trace. The model holds `alive`.
+    """
+    from nutpie import compile_pymc
+
+    names, count = list(shapes), len(model.value_vars)
+    ends = [0, *accumulate(map(prod, shapes.values()))]
+    layout = names, list(starmap(slice, pairwise(ends))), list(shapes.values())
+    transformed = [
+        model.rvs_to_values[rv].name
+        for rv in model.free_RVs
+        if model.rvs_to_transforms.get(rv) is not None
+    ]
+    dims, coords = compile_pymc._prepare_dims_and_coords(model, layout, transformed)
+    return compile_pymc.CompiledPyMCModel(
+        dims=dims,
+        reparameterized_names=transformed,
+        compiled_logp_func=functions[0],
+        compiled_expand_func=functions[1],
+        initial_point_func=compile_pymc._rv_dict_to_flat_array_wrapper(
+            compile_pymc._wrap_with_lock(start), names[:count], layout[2][:count]
+        ),
+        shared_data={"alive": alive},
+        shared_var_keys={},
+        user_data=user_data,
+        n_expanded=ends[-1],
+        shape_info=layout,
+        logp_func=graphs[0],
+        expand_func=graphs[1],
+        _n_dim=ends[count],
+        _shapes=shapes,
+        _coords=coords,
+    )
+
+
 # PyMC
+
+
+def prefers_nuts(model: Any) -> bool:
+    """Say whether nutpie suits, and PyMC gives NUTS every variable that has a gradient."""
+    from pymc.sampling import mcmc
+
+    def chosen(rv: Any) -> type:
+        return max(mcmc.STEP_METHODS, key=lambda step: step._competence(rv, True))
+
+    return (
+        mcmc._nutpie_meets_min_version()
+        and {chosen(rv) for rv in model.free_RVs} == {mcmc.NUTS}
+        and not model.discrete_value_vars
+    )
+
+
+def chains_and_cores(
+    chains: int | None, cores: int | None, blas_cores: Any
+) -> tuple[int, int, Callable[[], Any]]:
+    """Return what `pymc.sample` makes of these, and its limit on the threads of BLAS."""
+    from pymc.sampling import mcmc
+
+    cores = min(4, mcmc._cpu_count()) if cores is None else cores
+    chains = max(2, cores) if chains is None else chains
+    context = mcmc._initialize_multiprocessing_context(None)
+    limiter, cores, _ = mcmc.setup_cores_blas_cores(blas_cores, chains, cores, context)
+    return chains, cores, limiter
+
 
 #: It compiles SMC's prior, and then its likelihood, for a vector of floats.
 SMC_COMPILER = "pymc.smc.kernels._logp_forw"

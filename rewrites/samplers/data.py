@@ -14,8 +14,9 @@ from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.scan.op import Scan
 
 from rewrites.engine.inner_graphs import core_op
+from rewrites.reuse.copies import rebuilt
 from rewrites.samplers.calls import callers
-from rewrites.samplers.copies import FirstPass, rebuilt
+from rewrites.samplers.first_pass import FirstPass
 from shape_infer.checking.models import ModelInspection
 
 _FITS = {"pymc.sampling.mcmc.sample", "pymc.sampling.jax.sample_jax_nuts"}
@@ -37,38 +38,60 @@ class ReadData(FirstPass):
 def with_present_data(
     model: Any,
     outputs: Sequence[Variable],
-    shapes: Mapping[Variable, Sequence[Any]] | None = None,
+    values: Mapping[Variable, Variable] | None = None,
 ) -> list[Variable]:
     """Return a copy of a model's graph, with constant data and values of fixed shapes.
 
-    `shapes` are those of the model's value variables, if the caller has them.
+    It keeps its value variables, unless `values` has a tensor for each.
     """
     roots = list(graph_inputs(outputs))
     data = _data_of(model)
-    known = {
-        root: root.type.constant_type(root.type, root.get_value(), root.name)
-        for root in roots
-        if isinstance(root, SharedVariable) and root.container in data
-    }
-    # A sampler may have cloned its inputs.
-    values = {(v.name, v.type): v for v in model.value_vars}
+    known = dict(values or _pinned_values(model, roots))
     for root in roots:
-        value = values.get((root.name, root.type))
-        if value is not None and root not in known and None in root.type.shape:
-            shapes = shapes or ModelInspection(model).value_shapes()
-            lengths = [n if isinstance(n, int) else None for n in shapes[value]]
-            if isinstance(root.type, pt.TensorType):
-                known[root] = pt.specify_shape(root, lengths)
+        if isinstance(root, SharedVariable) and root.container in data:
+            known[root] = _constant(root)
     if any(isinstance(core_op(node), Scan) for node in toposort(outputs)):
         # A scan refuses an axis that has begun to broadcast since its step was built.
         known = {old: new for old, new in known.items() if not _brings_a_one(old, new)}
+    known = {old: _labelled_like(old, new) for old, new in known.items()}
     return rebuilt(outputs, known) if known else list(outputs)
+
+
+def as_plain_tensor(x: Variable) -> Variable:
+    return pt.as_tensor(x, allow_xtensor_conversion=True)
+
+
+def _labelled_like(old: Variable, new: Variable) -> Variable:
+    if not hasattr(old.type, "dims"):
+        return new
+    from pytensor.xtensor.basic import xtensor_from_tensor  # It is slow to import.
+
+    return xtensor_from_tensor(new, old.type.dims, name=old.name)
+
+
+def _constant(data: SharedVariable) -> Variable:
+    kind = as_plain_tensor(data).type if hasattr(data.type, "dims") else data.type
+    return kind.constant_type(kind, data.get_value(), data.name)
+
+
+def _pinned_values(model: Any, roots: list[Variable]) -> dict[Variable, Variable]:
+    # A sampler may have cloned its inputs.
+    values = {(v.name, v.type): v for v in model.value_vars if None in v.type.shape}
+    found = {x: values[x.name, x.type] for x in roots if (x.name, x.type) in values}
+    shapes = ModelInspection(model).value_shapes() if found else {}
+    return {
+        root: pt.specify_shape(
+            as_plain_tensor(root),
+            [n if isinstance(n, int) else None for n in shapes[value]],
+        )
+        for root, value in found.items()
+    }
 
 
 def _brings_a_one(old: Variable, new: Variable) -> bool:
     if isinstance(old, SharedVariable) and old.type.ndim == 0:
         return np.dtype(old.type.dtype).kind in "iu" and old.get_value() == 1
-    return old.type.broadcastable != new.type.broadcastable
+    return old.type.shape.count(1) != new.type.shape.count(1)
 
 
 def _data_of(model: Any) -> set[object]:

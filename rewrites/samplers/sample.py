@@ -3,6 +3,8 @@
 from typing import Any
 
 from rewrites.pipeline import enabled
+from rewrites.reuse.kept import compiling
+from rewrites.samplers.nutpie_fit import is_usual, run_nutpie
 from shape_infer import check
 
 
@@ -19,6 +21,15 @@ def sample(draws: int = 1000, *, model: Any = None, **kwargs: Any) -> Any:
         raise
 
     model = pm.modelcontext(model)
-    check(model, var_names=kwargs.get("var_names"))
+    var_names = kwargs.get("var_names")
+    with compiling, enabled():
+        check(model, var_names=var_names)
+        compiled = None
+        if is_usual(model, kwargs):
+            from rewrites.samplers.nutpie_model import nutpie_model  # It loads numba.
+
+            compiled = nutpie_model(model, var_names, kwargs.get("initvals"))
+    if compiled is not None:
+        return run_nutpie(compiled, model, draws, **kwargs)
     with enabled():
         return pm.sample(draws, model=model, **kwargs)

@@ -26,8 +26,9 @@ from pytensor.tensor.subtensor import (
 )
 
 from rewrites.engine.inner_graphs import core_op
+from rewrites.reuse.copies import rebuilt, remade
 from rewrites.samplers.calls import callers
-from rewrites.samplers.copies import FirstPass, rebuilt, remade
+from rewrites.samplers.first_pass import FirstPass
 from shape_infer.describe import describe
 from shape_infer.upstream import SMC_COMPILER, smc_prior
 

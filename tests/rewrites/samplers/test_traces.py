@@ -113,6 +113,31 @@ def test_external_samplers(sampler):
     assert_same_structure(everyday(), nuts_sampler=sampler)
 
 
+@pytest.mark.parametrize(
+    ("build", "options"),
+    [
+        (labelled, {"chains": None, "cores": 3, "tune": 0, "target_accept": 0.9}),
+        (
+            constrained,
+            {
+                "nuts": {"max_treedepth": 3},
+                "idata_kwargs": {"include_transformed": True},
+                "discard_tuned_samples": False,
+                "initvals": {"w": [0.2, 0.3, 0.5]},
+                "var_names": ["w"],
+            },
+        ),
+    ],
+)
+def test_nutpie_gets_the_settings_and_the_seed_that_pymc_gives_it(build, options):
+    with rewrites.enabled():  # It spares stock's long compiling.
+        traces = assert_same_structure(build(), **options)
+    stock, ours = (t.sample_stats.attrs["inference_library_settings"] for t in traces)
+    assert ours == stock
+    stock, ours = (t.posterior.dataset.isel(draw=0) for t in traces)
+    xarray.testing.assert_allclose(ours, stock)
+
+
 def test_options(on_python):
     assert_same_structure(
         everyday(),

@@ -1,38 +1,11 @@
-"""Changing a copy of a graph. A sampler rewrites nodes that its model may still hold."""
+"""Copying a graph onto inputs whose static shapes differ."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
 
 from pytensor.compile.builders import SymbolicOp
-from pytensor.graph import Apply, FunctionGraph, Variable
-from pytensor.graph.features import Feature
-from pytensor.graph.rewriting.basic import GraphRewriter
+from pytensor.graph import Apply, Variable
 from pytensor.graph.traversal import toposort
-
-from rewrites.guard import is_guarded
-from shape_infer.upstream import feature_of
-
-
-class _Done(Feature):
-    def __init__(self) -> None:
-        self.passes: set[type] = set()
-
-
-class FirstPass(GraphRewriter):
-    """Replaces the outputs before the guard, once, even from within an equilibrium."""
-
-    def new_outputs(self, outputs: list[Variable]) -> list[Variable]:
-        raise NotImplementedError
-
-    def apply(self, fgraph: FunctionGraph) -> None:
-        if (done := feature_of(fgraph, _Done)) is None:
-            fgraph.attach_feature(done := _Done())
-        if type(self) in done.passes or is_guarded(fgraph):
-            return
-        done.passes.add(type(self))
-        for k, new in enumerate(self.new_outputs(list(fgraph.outputs))):
-            client = fgraph.get_output_client(k)
-            fgraph.change_node_input(*client, new, type(self).__name__)
 
 
 def rebuilt(

@@ -1,0 +1,94 @@
+"""What `nutpie.compile_pymc_model` returns, for one fit, from code that is kept."""
+
+from collections.abc import Collection, Mapping
+from math import prod
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph import Constant, Variable, rewrite_graph
+from pytensor.graph.traversal import graph_inputs
+
+from rewrites.reuse.template import Template
+from rewrites.samplers.addresses import c_density, c_expand
+from rewrites.samplers.data import with_present_data
+from rewrites.samplers.densities import density, record
+from shape_infer import shape_of, upstream
+
+#: Each lives as long as its template.
+_c_functions: WeakKeyDictionary[Template, Any] = WeakKeyDictionary()
+
+
+def nutpie_model(
+    model: Any, var_names: Collection[str] | None, initvals: Mapping | None
+) -> Any:
+    """Return a model for `nutpie.sample`, or None if only PyMC can tell what to do."""
+    from pymc.initial_point import make_initial_point_fn
+
+    start = make_initial_point_fn(
+        model=model, overrides=initvals, jitter_rvs=set(model.free_RVs)
+    )
+    # An initial value of the wrong shape must not become the variable's shape.
+    unforced = make_initial_point_fn(model=model) if initvals else start
+    values = _values_like(model, unforced(0))
+    if values is None:
+        return None
+    names = {value.name for value in values.values()}
+    others = [
+        x
+        for x in model.unobserved_value_vars
+        if x.name not in names and (var_names is None or x.name in var_names)
+    ]
+    [logp] = with_present_data(model, [model.logp()], values)
+    recorded = with_present_data(model, others, values)
+    shapes = {x.name: x.type.shape for x in values.values()}
+    shapes |= {x.name: _shape(new) for x, new in zip(others, recorded, strict=True)}
+    is_fixed = all(isinstance(n, int) for shape in shapes.values() for n in shape)
+    roots = set(graph_inputs([logp, *recorded])).difference(values.values())
+    if not is_fixed or not all(isinstance(root, Constant) for root in roots):
+        return None
+
+    passes = ["canonicalize", "stabilize"]
+    passes += ["local_remove_check_parameter"] * (not model.check_bounds)
+    logp = rewrite_graph(logp, include=passes)
+    try:
+        logp_template, logp_arrays = density(model, list(values.values()), logp)
+    except (NotImplementedError, NullTypeGradError):
+        return None  # PyMC has step methods that need no gradient.
+    row_template, row_arrays = record(model, list(values.values()), recorded)
+
+    functions, tables = [], []
+    for template, arrays, wrap in (
+        (logp_template, logp_arrays, c_density),
+        (row_template, row_arrays, c_expand),
+    ):
+        if template not in _c_functions:
+            _c_functions[template] = wrap(template.function)
+        functions.append(_c_functions[template])
+        tables.append(functions[-1].user_data(arrays))
+    return upstream.compiled_pymc_model(
+        model,
+        shapes,
+        start,
+        functions,
+        user_data=np.array([table.ctypes.data for table in tables], np.int64),
+        alive=(tables, logp_arrays, row_arrays),
+        graphs=(logp_template.function, row_template.function),
+    )
+
+
+def _values_like(
+    model: Any, point: Mapping[str, np.ndarray]
+) -> dict[Variable, Variable] | None:
+    """Return a tensor of a fixed shape for each value variable."""
+    values = {}
+    for value in model.value_vars:
+        shape = np.shape(point[value.name])
+        values[value] = pt.tensor(value.name, shape=shape, dtype=value.type.dtype)
+    return values if sum(prod(x.type.shape) for x in values.values()) else None
+
+
+def _shape(x: Variable) -> tuple[Any, ...]:
+    return shape_of(x) if None in x.type.shape else x.type.shape
