@@ -19,6 +19,7 @@ from rewrites.guard.stretch import Resize
 from rewrites.kernels import FuseKernels, ReleaseKernels, SimplifyInnerGraphs
 from rewrites.samplers.check import CheckModel
 from rewrites.samplers.data import ReadData
+from rewrites.samplers.failed_start import watch_samplers
 from rewrites.samplers.nutpie_functions import HandOverResults
 from rewrites.samplers.ode import CompileEquations
 from rewrites.samplers.support import RejectOutsideSupport
@@ -152,6 +153,8 @@ def enable() -> None:
         undo.callback(_undo_stretch_passes.close)
         wrap_stock_rewrites(undo)
         undo.enter_context(our_linkers())
+        undo.enter_context(staged_linking())
+        watch_samplers(undo)
         _undo = undo.pop_all()
 
 

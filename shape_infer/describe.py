@@ -5,25 +5,28 @@ import os
 import sys
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytensor
-from pytensor.compile.ops import TypeCastingOp
-from pytensor.graph import Apply, Constant, Variable, ancestors
-from pytensor.raise_op import CheckAndRaise
-from pytensor.scalar import Cast
-from pytensor.tensor.basic import ScalarFromTensor, TensorFromScalar
-from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.math import Dot
+from pytensor.graph import Apply, Constant, Variable
+from pytensor.graph.traversal import walk
 from pytensor.tensor.random.op import RNGConsumerOp
-from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
-from pytensor.tensor.subtensor import (
-    AdvancedSubtensor,
-    Subtensor,
-    unflatten_index_variables,
+from pytensor.tensor.subtensor import unflatten_index_variables
+
+from shape_infer.written import (
+    UNSEEN,
+    as_written,
+    class_name,
+    distribution,
+    distribution_name,
+    is_draw,
+    is_number,
+    operands,
 )
 
+#: A definition is cut to fewer levels until it has no more characters than this.
+MAX_DEFINITION = 110
 #: How many ancestors are searched for a name or a source line.
 _SEARCH_LIMIT = 40
 _INFIX = {
@@ -40,53 +43,80 @@ _INFIX = {
     "GE": ">=",
     "Dot": "@",
 }
-_UNSEEN = (
-    CheckAndRaise,
-    ScalarFromTensor,
-    SpecifyShape,
-    TensorFromScalar,
-    TypeCastingOp,
+#: What users call the ops whose classes they never meet.
+_PLAIN_NAMES = {
+    "AdvancedSubtensor": "Indexing",
+    "Subtensor": "Indexing",
+    "Alloc": "Broadcast",
+    "AllocDiag": "Diag",
+    "AllocEmpty": "Empty",
+    "ExtractDiag": "Diagonal",
+    "MakeVector": "Stack",
+    "Second": "Broadcast",
+}
+
+
+def _folders(beside: str, *names: str) -> tuple[str, ...]:
+    return tuple(os.path.join(Path(beside).parents[1], name, "") for name in names)
+
+
+_CHECKING = os.path.join(Path(__file__).parent, "checking", "")
+_LIBRARY_FILES = (
+    *_folders(__file__, "rewrites", "shape_infer"),
+    *_folders(pytensor.__file__, "pytensor", "pymc", "nutpie", "bambi"),
+    functools.__file__,
 )
-_LIBRARY_FOLDERS = tuple(
-    os.path.join(Path(beside).parents[1], name, "")
-    for beside, names in [
-        (pytensor.__file__, ["pytensor", "pymc", "nutpie", "bambi"]),
-        (__file__, ["rewrites", "shape_infer"]),
-    ]
-    for name in names
-)
-_LIBRARY_FILES = (*_LIBRARY_FOLDERS, functools.__file__)
 
 
 def op_name(node: Apply) -> str:
-    """Return the op's short name, such as ``Add`` or ``Dot``."""
-    op = node.op
-    if isinstance(op, Elemwise):
-        op = op.scalar_op
-    elif isinstance(op, Blockwise):
-        op = op.core_op
-    elif isinstance(op, DimShuffle) and op.is_transpose:
-        return "Transpose"
-    return type(op).__name__
+    """Return the op's short name, such as ``Add``, ``Indexing`` or ``Normal``."""
+    name = class_name(node)
+    if isinstance(node.op, RNGConsumerOp):
+        return distribution_name(node)
+    if name in ("IncSubtensor", "AdvancedIncSubtensor"):
+        op = getattr(node.op, "core_op", node.op)
+        return "set_subtensor" if op.set_instead_of_inc else "inc_subtensor"
+    return _PLAIN_NAMES.get(name, name)
 
 
 def describe(variable: Variable, depth: int = 2) -> str:
     """Return the variable's name, or a short expression in the names behind it."""
     variable, _ = as_written(variable)
+    if isinstance(variable, Constant) and variable.data is None:
+        return "None"
     if variable.name:
         return variable.name
     if isinstance(variable, Constant):
         data = variable.data
-        if isinstance(data, np.ndarray) and data.size > 6:
+        if not isinstance(data, np.ndarray):
+            return str(data)
+        if data.size > 6:
             return f"<constant of shape {data.shape}>"
-        return str(data.tolist() if isinstance(data, np.ndarray) else data)
-    node = variable.owner
-    if node is None:
-        return f"<{variable.type}>"
-    if depth == 0:
-        named = (v.name for v in islice(ancestors([variable]), _SEARCH_LIMIT) if v.name)
-        return f"{op_name(node)}(..{', '.join(islice(named, 3))}..)"
-    return _expression(node, [describe(v, depth - 1) for v in node.inputs[:8]])
+        return number(data)
+    if variable.owner is None:
+        return f"<{variable.type}>" if hasattr(variable.type, "shape") else "rng"
+    return _expression(variable.owner, depth)
+
+
+def number(value: np.ndarray | np.generic) -> str:
+    """Return a number, or nested lists of a few, in no more digits than tell it."""
+    if value.ndim:
+        return f"[{', '.join(map(number, value))}]"  # type: ignore[arg-type]
+    if value.dtype.kind != "f":
+        return str(value.item())
+    # Rounding must not hide that 2.9999999 is no whole number.
+    short = float(f"{value.item():.6g}")
+    return str(value[()]) if short.is_integer() else str(short)  # type: ignore[index]
+
+
+def names_behind(variable: Variable) -> list[str]:
+    """Return the names of the nearest named variables that this one is made of."""
+
+    def inputs(v: Variable) -> list[Variable]:
+        return v.owner.inputs if v.owner and (v is variable or not v.name) else []
+
+    near = islice(walk([variable], inputs), 1, _SEARCH_LIMIT)
+    return list(dict.fromkeys(v.name for v in near if v.name and hasattr(v, "ndim")))
 
 
 def definition(variable: Variable) -> str:
@@ -94,55 +124,85 @@ def definition(variable: Variable) -> str:
     node = variable.owner
     if node is None:
         return describe(variable)
-    if isinstance(node.op, _UNSEEN):
-        return describe(node.inputs[0], depth=4)
-    if not isinstance(node.op, RNGConsumerOp):
-        return _expression(node, [describe(v, depth=3) for v in node.inputs[:8]])
-    try:
-        parameters = node.op.dist_params(node)
-    except (AttributeError, ValueError):
-        parameters = node.inputs  # It has no signature that tells them from the rest.
-    parts = [describe(v, depth=4) for v in parameters if hasattr(v.type, "shape")]
-    return f"{op_name(node).removesuffix('RV')}({', '.join(parts)})"
-
-
-def _expression(node: Apply, parts: list[str]) -> str:
-    op, name = node.op, op_name(node)
-    if name in _INFIX and isinstance(op, Elemwise | Blockwise | Dot):
-        return f"({f' {_INFIX[name]} '.join(parts)})"
-    if isinstance(op, Shape | Shape_i):
-        return f"{parts[0]}.shape" + (f"[{op.i}]" if isinstance(op, Shape_i) else "")
-    if isinstance(op, Subtensor | AdvancedSubtensor) and parts[op.n_index_vars :]:
-        index = [
-            f"{i.start or ''}:{i.stop or ''}{f':{i.step}' if i.step else ''}"
-            if isinstance(i, slice)
-            else i
-            for i in unflatten_index_variables(parts[1:], op.idx_list)
-        ]
-        return f"{parts[0]}[{', '.join(index)}]"
-    return f"{name}({', '.join(parts[:3])}{', ..' * (len(parts) > 3)})"
-
-
-def as_written(variable: Variable, axis: int | None = None) -> tuple[Variable, int]:
-    """Look behind the ops that PyTensor inserts unasked, and follow an axis there."""
-    position = axis or 0
-    while not variable.name and (node := variable.owner):
-        op = node.op
-        if getattr(op, "passes_inputs_on", False):
-            variable = node.inputs[variable.index]
-            continue
-        if isinstance(op, DimShuffle) and not op.is_transpose:
-            if axis is not None:
-                if op.new_order[position] == "x":
-                    break
-                position = op.new_order[position]
-        elif not (
-            isinstance(op, _UNSEEN)
-            or (isinstance(op, Elemwise) and isinstance(op.scalar_op, Cast))
-        ):
+    for depth in range(5, -1, -1):
+        if isinstance(node.op, UNSEEN):
+            text = describe(node.inputs[0], depth)
+        else:
+            text = _expression(node, depth)
+        if len(text) <= MAX_DEFINITION:
             break
-        variable = node.inputs[0]
-    return variable, position
+    return text
+
+
+def _expression(node: Apply, depth: int) -> str:
+    name, inputs = class_name(node), node.inputs
+    if _unpacks_factor(node):
+        return f"expand_packed_triangular({describe(inputs[1], 0)})"
+    if name in ("Alloc", "Second") and is_number(
+        value := inputs[name == "Second"], 0, 1
+    ):
+        return "ones(..)" if is_number(value, 1) else "zeros(..)"
+    if depth == 0:
+        names = ", ".join(names_behind(node.outputs[-1])[:3])
+        return f"{op_name(node)}(..{names}..)" if names else f"{op_name(node)}(..)"
+    if isinstance(node.op, RNGConsumerOp):
+        return _call(node, depth - 1)
+    if name in ("Alloc", "Second"):
+        return describe(value, depth - 1)
+    if name in ("Subtensor", "AdvancedSubtensor") and not as_written(inputs[0])[0].ndim:
+        return describe(inputs[0], depth - 1)  # A scalar that was given axes.
+    parts = [describe(v, depth - 1) for v in inputs[:8]]
+    if name in _INFIX:
+        return f"({f' {_INFIX[name]} '.join(parts)})"
+    match name:
+        case "Neg":
+            return f"-{parts[0]}"
+        case "Transpose" if inputs[0].type.ndim == 2:
+            return f"{parts[0]}.T"
+        case "Shape" | "Shape_i":
+            return f"{parts[0]}.shape" + (f"[{node.op.i}]" if name == "Shape_i" else "")
+        case "MakeVector":
+            return f"[{', '.join(parts[:4])}{', ..' * (len(parts) > 4)}]"
+        case "Subtensor" | "AdvancedSubtensor" if _has_index(node, parts[1:]):
+            return f"{parts[0]}[{_index(node, parts[1:])}]"
+        case "IncSubtensor" | "AdvancedIncSubtensor" if _has_index(node, parts[2:]):
+            verb = "set" if node.op.set_instead_of_inc else "inc"
+            return f"{parts[0]}[{_index(node, parts[2:])}].{verb}({parts[1]})"
+    return f"{op_name(node)}({', '.join(parts[:3])}{', ..' * (len(parts) > 3)})"
+
+
+def _has_index(node: Apply, parts: list[str]) -> bool:
+    return getattr(node.op, "n_index_vars", None) == len(parts)
+
+
+def _index(node: Apply, parts: list[str]) -> str:
+    return ", ".join(
+        f"{i.start or ''}:{i.stop or ''}{f':{i.step}' if i.step else ''}"
+        if isinstance(i, slice)
+        else i
+        for i in unflatten_index_variables(parts, node.op.idx_list)
+    )
+
+
+def _unpacks_factor(node: Apply) -> bool:
+    """Say whether this is how `LKJCholeskyCov` makes a matrix of its vector."""
+    if class_name(node) != "AdvancedIncSubtensor":
+        return False
+    matrix, vector = node.inputs[:2]
+    is_factor = is_draw(vector) and "Cholesky" in class_name(vector.owner)
+    return is_factor and bool(operands(matrix, "Alloc"))
+
+
+def _call(node: Apply, depth: int) -> str:
+    call = distribution(node)
+    parts = [
+        f"[{', '.join(describe(v, depth) for v in each)}]"
+        if isinstance(each, list)
+        else describe(each, depth)
+        for each in call.arguments
+    ]
+    parts += [f"{key}={describe(v, depth)}" for key, v in call.keywords.items()]
+    return f"{call.name}({', '.join(parts)})"
 
 
 def located(text: str, variable: Variable) -> str:
@@ -155,19 +215,41 @@ def source_line(variable: Variable) -> str:
     """Return the user's line that made the variable, or else its nearest ancestor."""
     candidates, indirect = [variable], ""
     for candidate in candidates:
-        for trace in getattr(candidate.tag, "trace", ()):
-            frames = [f for f in trace if not str(f[0]).startswith(_LIBRARY_FILES)]
-            if not frames:
-                continue
-            file, number, _, text = frames[-1]
-            line = f"{_file_name(file)}, line {number}" + (f": {text}" if text else "")
-            # A line that merely called a library says less than one that built the op.
-            if frames[-1] == trace[-1] and candidate.owner:
-                return line
-            indirect = indirect or line
+        # A line that merely called a library says less than one that built the op.
+        if line := own_line(candidate):
+            return line
+        indirect = indirect or _calling_line(candidate)
+        if indirect and is_draw(variable):
+            break
         if candidate.owner and len(candidates) < _SEARCH_LIMIT:
             candidates += candidate.owner.inputs
     return indirect
+
+
+def own_line(variable: Variable) -> str:
+    """Return the user's line that built the variable's op, if no library built it."""
+    traces = getattr(variable.tag, "trace", ()) if variable.owner else ()
+    frames = (trace[-1] for trace in traces if trace)
+    return next((_line(frame) for frame in frames if _is_users(frame)), "")
+
+
+def _calling_line(variable: Variable) -> str:
+    for trace in getattr(variable.tag, "trace", ()):
+        for frame in reversed(trace):
+            if str(frame[0]).startswith(_CHECKING):
+                break  # We had it built, so the user's line is only a call of ours.
+            if _is_users(frame):
+                return _line(frame)
+    return ""
+
+
+def _is_users(frame: tuple[Any, ...]) -> bool:
+    return not str(frame[0]).startswith(_LIBRARY_FILES)
+
+
+def _line(frame: tuple[Any, ...]) -> str:
+    file, line, _, text = frame
+    return f"{_file_name(file)}, line {line}" + (f": {text}" if text else "")
 
 
 def _file_name(file: str) -> str:

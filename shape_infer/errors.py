@@ -35,5 +35,13 @@ class IndexRangeError(ShapeError, IndexError):
     """An index out of range, or a mask of the wrong length."""
 
 
+class DataError(ShapeError):
+    """Data that no parameter value makes possible, or that would be read as other data."""
+
+
+class DataWarning(UserWarning):
+    """Data that are probably taken for something else than was meant."""
+
+
 class DimensionWarning(UserWarning):
     """Two differently named dimensions meet, and fit only because they are as long."""

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from pytensor.graph import Apply, Variable
 
-from shape_infer.describe import as_written, describe, op_name, source_line
+from shape_infer.declared import declared_shape
+from shape_infer.describe import describe, op_name, source_line
 from shape_infer.errors import ShapeError
 from shape_infer.sizes import (
     FALSE,
@@ -20,6 +21,7 @@ from shape_infer.sizes import (
     select,
     symbols_of,
 )
+from shape_infer.written import as_written
 
 
 class Axis(NamedTuple):
@@ -30,13 +32,25 @@ class Axis(NamedTuple):
     length: SizeLike
 
     def __str__(self) -> str:
+        return self.text()
+
+    def text(self, dim: object = None) -> str:
+        """Name the axis, and its dimension or else what its length is read off."""
         variable, axis = as_written(self.variable, self.axis)
         text = f"axis {axis} of {describe(variable)}"
+        if dim is not None:
+            return f"{text} (from {dim})"
         if variable.owner and isinstance(length := unclamped(self.length), Size):
             own = f"{describe(variable)}.shape[{axis}]"
             if str(length) != own and len(symbols_of(length)) < 4:
                 text += f" (from {length})"
         return text
+
+    @property
+    def declared(self) -> Size | None:
+        """The size that the user gave to this axis of an input."""
+        variable, axis = as_written(self.variable, self.axis)
+        return shape[axis] if (shape := declared_shape(variable)) else None
 
 
 def unclamped(length: SizeLike) -> SizeLike:
@@ -108,8 +122,7 @@ class Obligation:
                 pieces.append(f"{{{len(values)}{':' if spec else ''}{spec}}}")
                 values.append(value)
             else:
-                is_variable = isinstance(value, Variable)
-                pieces.append(_as_text(describe(value) if is_variable else str(value)))
+                pieces.append(_as_text(self._words(value)))
         template = "".join(pieces)
         if self.node is not None:
             line = source_line(self.node.outputs[-1])
@@ -117,6 +130,15 @@ class Obligation:
             template += _as_text(f"\n  {line}") if line else ""
         # An error without values is not formatted, so there is always one.
         return Condition(self.claim, self.error, template, tuple(values) or (0,))
+
+    def _words(self, value: Any) -> str:
+        if isinstance(value, Variable):
+            return describe(value)
+        # These messages state the declared sizes themselves.
+        is_stated = self.node is None or str(self.message).startswith("{p}")
+        if isinstance(value, Axis) and not is_stated:
+            return value.text(value.declared)
+        return str(value)
 
 
 def _as_text(text: str) -> str:

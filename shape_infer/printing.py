@@ -14,11 +14,14 @@ from shape_infer.checking.models import ModelInspection, is_model, variables_of
 from shape_infer.decide import Decision, Status, Survey
 from shape_infer.describe import definition, describe
 from shape_infer.inner import InnerGraph
-from shape_infer.obligations import Condition
+from shape_infer.obligations import Axis, Condition
 from shape_infer.queries import is_compiled, outputs_of, survey_of
+from shape_infer.written import is_draw
 
 #: A deeper tree goes on at the left margin, so that the text stays linear in size.
 MAX_INDENT = 40
+#: A longer claim about two axes is shown by their names.
+MAX_CLAIM = 120
 
 
 def dprint(
@@ -61,6 +64,8 @@ def _obligation_text(decision: Decision) -> str:
         text = f"{describe(fields['index'])} is within {fields['axis']}"
     else:
         text = str(decision.obligation.claim)
+        if len(text) > MAX_CLAIM and isinstance(fields.get("a"), Axis):
+            text = f"{fields['a']} fits {fields['b']}"
     return f"! {decision.status.value}: {text}"
 
 
@@ -70,7 +75,13 @@ def _model_lines(model: Any) -> Iterator[str]:
     unproved: dict[str | None, dict[str, None]] = defaultdict(dict)
     for decision in graph.survey.decisions:
         claim = str(decision.obligation.claim)
-        if decision.status is not Status.PROVED and claim not in obvious:
+        # How a distribution draws is not the user's concern.
+        is_inside = decision.path and is_draw(decision.path[0].node.outputs[-1])
+        if (
+            decision.status is not Status.PROVED
+            and claim not in obvious
+            and not is_inside
+        ):
             unproved[graph.place(decision)][_obligation_text(decision)] = None
     for variable in [*model.data_vars, *variables_of(model)]:
         if variable in model.data_vars:
@@ -79,7 +90,8 @@ def _model_lines(model: Any) -> Iterator[str]:
             meaning = f" {'~' if variable in model.basic_RVs else '='} "
             meaning += definition(variable)
             meaning += ", observed" * (variable in model.observed_RVs)
-        yield f"{variable.name}{meaning}  shape={shape_text(inspection.axes(variable))}"
+        shape = shape_text(inspection.dimensions.axes(variable))
+        yield f"{variable.name}{meaning}  shape={shape}"
         yield from (f"    {line}" for line in unproved[variable.name])
     if problems := inspection.problems:
         yield "\nFalse for the present data:"

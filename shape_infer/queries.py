@@ -38,14 +38,16 @@ def outputs_of(graph: Any) -> list[Variable]:
     return outputs
 
 
-def survey_of(outputs: Sequence[Variable]) -> tuple[Survey, Sequence[Variable]]:
+def survey_of(
+    outputs: Sequence[Variable], inference: Inference | None = None
+) -> tuple[Survey, Sequence[Variable]]:
     """Survey a graph without changing it. Return also the outputs that were surveyed."""
     if has_labelled_ops(apply_ancestors(outputs)):
         copy = FunctionGraph(outputs=outputs, clone=True, copy_inputs=False)
         lower_labelled_ops(copy)
         outputs = copy.outputs
     inputs = [v for v in graph_inputs(outputs) if not isinstance(v, Constant)]
-    return Survey(inputs, outputs, Inference()), outputs
+    return Survey(inputs, outputs, inference or Inference()), outputs
 
 
 def shape_of(variable: Any, model: Any = None) -> Shape:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from pytensor import config
 from pytensor.compile.aliasing import Supervisor
 from pytensor.compile.mode import _CACHED_RUNTIME_MODES, Mode
-from pytensor.graph import FunctionGraph, Op, clone_replace
+from pytensor.graph import FunctionGraph, Op, Variable, clone_replace
 from pytensor.graph.features import Feature
 from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.rewriting.basic import SequentialNodeRewriter
@@ -235,3 +235,10 @@ def ode_parts(equation: Any) -> OdeParts:
     return OdeParts(
         equation._augmented_func, equation._augmented_times, equation._sens_ic
     )
+
+
+def logprob(rv: Variable, value: Variable) -> Any:
+    """Return a distribution's own log density. Unlike `pm.logp`, it rewrites nothing."""
+    from pymc.logprob.abstract import _logprob
+
+    return _logprob(rv.owner.op, (value,), *rv.owner.inputs)

@@ -6,7 +6,6 @@ from typing import Any
 
 from shape_infer.checking.models import ModelInspection, is_model
 from shape_infer.checking.problems import Inspection, error_of
-from shape_infer.errors import DimensionWarning
 from shape_infer.queries import outputs_of
 
 
@@ -20,14 +19,15 @@ def check(
     observations need not fit its new data. With `var_names`, as for `pymc.sample`, other
     deterministics are not recorded, so they need not fit their dims.
 
-    Two differently named dimensions of a model that meet give a `DimensionWarning`.
+    A model's data that no parameter value makes possible are a `DataError`. What a
+    correct model could also do gives a `DataWarning` or a `DimensionWarning`.
     """
     if not is_model(subject):
-        problems = Inspection(outputs_of(subject)).problems
+        problems = Inspection(outputs_of(subject)).problems()
     else:
         inspection = ModelInspection(subject, observed=observed, var_names=var_names)
         problems = inspection.problems
-        for text in inspection.doubts():
-            warnings.warn(text, DimensionWarning, stacklevel=2)
+        for doubt in inspection.doubts():
+            warnings.warn(doubt, stacklevel=2)
     if problems:
         raise error_of(problems)

@@ -1,23 +1,30 @@
-"""What a PyMC model must meet: its graph, its dims and its log density."""
+"""What a PyMC model must meet: its graph, its dims, its log density and its data."""
 
 import re
 import sys
-import warnings
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from itertools import zip_longest
 from typing import Any
 
 from pytensor.graph import Variable
-from pytensor.tensor.random.basic import CategoricalRV
+from pytensor.graph.traversal import graph_inputs
 
-from shape_infer.checking.fixes import RENUMBERING, is_transposed, resizing
-from shape_infer.checking.problems import Inspection, Problem, outer_node
-from shape_infer.describe import located
-from shape_infer.errors import IndexRangeError, ShapeError
-from shape_infer.obligations import unclamped
-from shape_infer.probes import Measure
-from shape_infer.sizes import SizeLike, Symbol
+from shape_infer.checking.data.evaluation import FromData
+from shape_infer.checking.data.impossible import impossible_data
+from shape_infer.checking.data.indices import lookups_of, missing_labels, wrong_codes
+from shape_infer.checking.data.misread import (
+    Flow,
+    accidental_pairs,
+    infinite_predictors,
+)
+from shape_infer.checking.data.observations import Observations
+from shape_infer.checking.density import is_plain_prior, terms_of
+from shape_infer.checking.dimensions import Dimensions
+from shape_infer.checking.mixtures import mixture_problems
+from shape_infer.checking.problems import Inspection, Problem, each_once
+from shape_infer.errors import DataWarning, DimensionWarning, ShapeError
+from shape_infer.sizes import SizeLike
+from shape_infer.written import is_draw, parameters_of
 
 
 def is_model(subject: object) -> bool:
@@ -32,7 +39,7 @@ def variables_of(model: Any) -> list[Variable]:
 
 
 class ModelInspection:
-    """A model's obligations, decided on its present data and coords."""
+    """A model's obligations, decided on its current data and coords."""
 
     def __init__(
         self,
@@ -57,17 +64,10 @@ class ModelInspection:
         if var_names is not None:
             unseen = {v for v in model.deterministics if v.name not in var_names}
             self._labelled = [v for v in self._labelled if v not in unseen]
-        #: Each free variable's value, and a graph that has its shape.
-        self._values = {
-            model.rvs_to_values[rv]: _transformed(rv, model.rvs_to_transforms[rv])
-            for rv in model.free_RVs
-            if self._has_density
-        }
         self.graph = Inspection(
             [
                 *self._labelled,
                 *given,
-                *self._values.values(),
                 *self._observations.values(),
                 *(
                     n
@@ -77,182 +77,89 @@ class ModelInspection:
             ],
             given=given,
         )
-        self._inference = self.graph.survey.inference
+        self._inference, self._given = self.graph.survey.inference, given
+        self.dimensions = Dimensions(
+            model, self.graph, self._labelled, self._observations
+        )
+        self._observed = {
+            rv: Observations(model, rv, self.graph) for rv in self._observations
+        }
+        #: Set once the log density is built, and its shapes fit.
+        self._flow: Flow | None = None
 
     @cached_property
     def problems(self) -> list[Problem]:
-        problems = [*self.graph.problems, *self._coords(), *self._dims()]
-        problems += self._categories()
+        problems = [*mixture_problems(self._labelled, self.graph, self._given)]
+        problems += self.graph.problems(self.dimensions)
+        problems += [p for each in self._observed.values() for p in each.problems()]
+        problems += self.dimensions.problems()
         # The density repeats most of the graph's obligations, in PyMC's own terms.
-        return problems or (self._density() if self._has_density else [])
+        return each_once(problems) or (self._density() if self._has_density else [])
 
-    def doubts(self) -> list[str]:
-        """Return a warning for each two named dimensions that fit by coincidence."""
-        names = self._names_of_lengths
-        meetings: list[tuple[str | None, str | None, str, Variable]] = [
-            (names.get(size), dim, f"axis {axis} of {name}", variable)
-            for name, variable, axis, dim, size in self._labelled_axes()
-            if self.graph.current(size) == self._length(dim)
-        ]
-        for decision in self.graph.survey.decisions:
-            fields, node = decision.obligation.fields, outer_node(decision)
-            if node and "m" in fields and "n" in fields:
-                m, n = (
-                    names.get(unclamped(decision.outer_size(fields[k]))) for k in "mn"
-                )
-                place = self.graph.place(decision) or "the model"
-                meetings.append((m, n, place, node.outputs[-1]))
-        doubts: dict[frozenset[str], str] = {}
-        for a, b, place, variable in meetings:
-            if a and b and self._may_be_confused(a, b):
-                text = (
-                    f"In {place}, the dimension {a} meets the dimension {b}. They fit "
-                    f"only because both have length {self._length(a)}: are axes swapped?"
-                )
-                doubts.setdefault(frozenset((a, b)), located(text, variable))
-        return list(doubts.values())
-
-    def axes(self, variable: Variable) -> list[str]:
-        """Return each axis as its present length, after its dimension if it has one."""
-        dims = self._model.named_vars_to_dims.get(variable.name, ())
-        axes = []
-        for size, dim in zip_longest(self._shape(variable), dims):
-            dim = dim or self._names_of_lengths.get(unclamped(size))
-            axes.append(f"{dim}=" * bool(dim) + str(self.graph.current(size)))
-        return axes
+    def doubts(self) -> Iterator[Warning]:
+        """Yield a warning for each likely mistake that a correct model could also show."""
+        yield from map(DimensionWarning, self.dimensions.doubts())
+        if self.problems:
+            return
+        flow = self._flow or self._flow_of_draws()
+        lookups, dim_of = lookups_of(flow), self.dimensions.dim_of
+        texts = [*missing_labels(flow, lookups, dim_of)]
+        if self._flow is not None:
+            texts += wrong_codes(flow, lookups, dim_of)
+            texts += [*accidental_pairs(flow), *infinite_predictors(flow)]
+            texts += [
+                text for each in self._observed.values() for text in each.doubts()
+            ]
+        yield from map(DataWarning, texts)
 
     def value_shapes(self) -> dict[Variable, tuple[SizeLike, ...]]:
-        """Return the present shape of each input of the log density."""
-        return {
-            value: self.graph.current.shape(self.graph.surveyed[like])
-            for value, like in self._values.items()
+        """Return the current shape of each input of the log density."""
+        model = self._model
+        likes = {
+            model.rvs_to_values[rv]: _transformed(rv, model.rvs_to_transforms[rv])
+            for rv in model.free_RVs
         }
-
-    def _may_be_confused(self, a: str, b: str) -> bool:
-        if a == b or self._length(a) != self._length(b) or self._length(a) in (0, 1):
-            return False
-        # Two names for one set of labels, as on a covariance matrix, are meant to meet.
-        first, second = (self._model.coords[dim] or () for dim in (a, b))
-        return first != second or first == tuple(range(len(first)))
-
-    @cached_property
-    def _names_of_lengths(self) -> dict[SizeLike, str]:
-        lengths = [(self._size(dim), dim) for dim in self._model.dim_lengths]
-        lengths += [(size, dim) for *_, dim, size in self._labelled_axes()]
-        return {size: dim for size, dim in lengths[::-1] if isinstance(size, Symbol)}
-
-    def _size(self, dim: str) -> SizeLike | None:
-        length = self.graph.surveyed.get(self._model.dim_lengths[dim])
-        entries = None if length is None else self._inference.entries(length)
-        return None if entries is None else entries.flat[0]
-
-    def _length(self, dim: str) -> int | None:
-        labels, size = self._model.coords[dim], self._size(dim)
-        if labels is not None:
-            return len(labels)
-        length = None if size is None else self.graph.current(size)
-        return length if isinstance(length, int) else None
-
-    def _shape(self, variable: Variable) -> tuple[SizeLike, ...]:
-        """Return the shape that a variable will have in the results."""
-        variable = self._observations.get(variable, variable)
-        return self._inference.shape(self.graph.surveyed[variable])
-
-    def _labelled_axes(self) -> Iterator[tuple[str, Variable, int, str, SizeLike]]:
-        for variable in self._labelled:
-            dims = self._model.named_vars_to_dims.get(variable.name, ())
-            prefix = "the observations of " * (variable in self._observations)
-            shape = self._shape(variable)
-            for axis, (dim, size) in enumerate(zip(dims, shape, strict=False)):
-                if dim is not None:
-                    yield (
-                        f"{prefix}{variable.name}",
-                        variable,
-                        axis,
-                        dim,
-                        unclamped(size),
-                    )
-
-    def _coords(self) -> Iterator[Problem]:
-        """Report labels that are not as many as their dimension is long."""
-        used = dict.fromkeys(dim for *_, dim, _ in self._labelled_axes())
-        for dim in used:
-            size, count = self._size(dim), self._length(dim)
-            length = None if size is None else self.graph.current(size)
-            if isinstance(length, int) and length != count:
-                text = f"the dimension {dim} has length {length}, but {count} labels"
-                fix = f"give new labels too: pm.set_data(..., coords={{{dim!r}: ...}})."
-                yield Problem(ShapeError(text), fix)
-
-    def _dims(self) -> Iterator[Problem]:
-        """Report variables whose lengths contradict their dims."""
-        told = set()
-        for name, variable, axis, dim, size in self._labelled_axes():
-            m, n = self.graph.current(size), self._length(dim)
-            if not isinstance(m, int) or n in (None, m):
-                continue
-            # One resized input is one problem, however many variables follow from it.
-            cause = (size if isinstance(size, Symbol) else variable, dim)
-            if variable in told or cause in told:
-                continue
-            told |= {variable, cause}
-            text = (
-                f"axis {axis} of {name} has length {m}, "
-                f"but its dimension {dim} has length {n}"
-            )
-            error = ShapeError(located(text, variable))
-            yield Problem(error, self._relabelling(variable, size))
-
-    def _relabelling(self, variable: Variable, size: SizeLike) -> str:
-        dims = self._model.named_vars_to_dims[variable.name]
-        shape = [self.graph.current(length) for length in self._shape(variable)]
-        lengths: list[Any] = [dim and self._length(dim) for dim in dims]
-        if is_transposed(shape, lengths):
-            return (
-                f"its axes look swapped. Transpose it, or reorder dims={tuple(dims)}."
-            )
-        if (own := self._names_of_lengths.get(size)) and own not in dims:
-            return f"that axis runs over {own}, so label it with {own}."
-        return resizing(self._inference.sources(size)) or (
-            "label it with a dimension of that length, or correct the coords."
-        )
-
-    def _categories(self) -> Iterator[Problem]:
-        """Report observed labels that no category has, whose density is just -inf."""
-        for rv, labels in self._observations.items():
-            node = self.graph.surveyed[rv].owner
-            if not isinstance(node.op, CategoricalRV):
-                continue
-            count = self.graph.current.shape(node.inputs[-1])[-1]
-            low, high = (
-                self.graph.current(
-                    self._inference.probe(self.graph.surveyed[labels], end)
-                )
-                for end in (Measure.LOWEST, Measure.HIGHEST)
-            )
-            is_known = all(isinstance(n, int) for n in (low, high, count))
-            if is_known and (low < 0 or high >= count):
-                text = (
-                    f"the observations of {rv.name} run from {low} to {high}, "
-                    f"but its {count} categories from 0 to {count - 1}"
-                )
-                yield Problem(IndexRangeError(located(text, rv)), RENUMBERING)
+        graph = Inspection([*likes.values()], inference=self._inference)
+        return {v: graph.current.shape(graph.surveyed[x]) for v, x in likes.items()}
 
     def _density(self) -> list[Problem]:
-        factors = [*self._model.basic_RVs, *self._model.potentials]
+        model = self._model
+        factors = [rv for rv in model.free_RVs if not is_plain_prior(rv)]
         try:
-            with warnings.catch_warnings(action="ignore"):
-                terms = self._model.logp(factors, sum=False) if factors else []
+            terms = terms_of(model, [*factors, *model.observed_RVs, *model.potentials])
         except Exception as error:
             # A model without a density is no fault of shapes, and can be drawn from.
             if not re.search("shape|broadcast", str(error)):
                 return []
             return [Problem(ShapeError(f"the log density cannot be built: {error}"))]
         named = [
-            term.copy(name=f"the log density of {factor.name}")
-            for term, factor in zip(terms, factors, strict=True)
+            term.copy(name=f"the log density of {v.name}") for v, term in terms.items()
         ]
-        return Inspection(named, self.value_shapes()).problems
+        is_derived = not set(model.value_vars).isdisjoint(graph_inputs(named))
+        shapes = self.value_shapes() if is_derived else {}
+        density = Inspection(named, shapes, inference=self._inference)
+        if problems := density.problems(self.dimensions):
+            return problems
+        terms = dict(zip(terms, density.surveyed.values(), strict=True))
+        for rv, observations in self._observed.items():
+            problems += observations.squared(density.current.shape(terms[rv]))
+        observed = {rv: self.graph.surveyed[v] for rv, v in self._observations.items()}
+        values = FromData(
+            density.current.shape, observed, model.rvs_to_transforms, model.check_bounds
+        )
+        self._flow = Flow(model, {term: v for v, term in terms.items()}, values)
+        return problems or [*impossible_data(model, terms, values)]
+
+    def _flow_of_draws(self) -> Flow:
+        """Return the flow into the variables themselves, for want of a log density."""
+        ends = {}
+        for variable in self._labelled:
+            surveyed = self.graph.surveyed[variable]
+            if is_draw(surveyed) and variable not in self._given:
+                ends.update(dict.fromkeys(parameters_of(surveyed.owner), variable))
+            elif variable.name:
+                ends[surveyed] = variable
+        return Flow(self._model, ends, FromData(self.graph.current.shape, {}, {}))
 
 
 def _transformed(rv: Variable, transform: Any) -> Variable:

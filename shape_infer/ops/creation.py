@@ -14,7 +14,7 @@ from shape_infer.sizes import maximum, ne
 def alloc(op: Alloc, node: Apply, scope: Scope) -> Shapes:
     value, *lengths = node.inputs
     shape = scope.lengths(lengths)
-    scope.broadcast_to(value, shape, "the requested shape")
+    scope.broadcast_to(value, shape, "the broadcast")
     return [shape]
 
 

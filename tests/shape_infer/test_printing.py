@@ -4,6 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+import pytest
 from pytensor.graph import FunctionGraph
 
 import rewrites
@@ -45,7 +46,7 @@ def test_options():
 
 def test_a_refuted_obligation_is_shown_and_not_raised():
     x = tensor("x", ("n",))
-    assert "! refuted: Add: axis 0 of x has length" in text(
+    assert "! refuted: Add: axis 0 of x (from n) has length" in text(
         x + pt.concatenate([x, [1]])
     )
 
@@ -92,3 +93,34 @@ def test_a_model_takes_a_line_for_each_variable():
     ]
     model.set_data("idx", [3])
     assert "False for the present data:\nIn mean" in text(model)
+
+
+@pytest.mark.filterwarnings("ignore:No safe default transform")
+def test_distributions_print_as_they_were_written():
+    with pm.Model() as model:
+        a, p = pm.HalfNormal("a", 2), pm.Beta("p", 1, 1)
+        w, mu = pm.Dirichlet("w", [1, 1, 1]), pm.Normal("mu", shape=3)
+        written = {
+            "Gamma(a, 2)": pm.Gamma.dist(a, 2),
+            "Gamma(mu=a, sigma=p)": pm.Gamma.dist(mu=a, sigma=p),
+            "Exponential(a)": pm.Exponential.dist(a),
+            "Exponential(scale=a)": pm.Exponential.dist(scale=a),
+            "Normal(p, tau=a)": pm.Normal.dist(p, tau=a),
+            "ZeroInflatedPoisson(p, a)": pm.ZeroInflatedPoisson.dist(p, a, shape=4),
+            "HurdlePoisson(p, a)": pm.HurdlePoisson.dist(p, a),
+            "HurdleGamma(p, a, 2)": pm.HurdleGamma.dist(p, a, 2),
+            "Truncated(Gamma(a, 1), lower=1)": pm.Truncated.dist(
+                pm.Gamma.dist(a, 1), 1
+            ),
+            "Censored(Laplace(a, p), upper=1)": pm.Censored.dist(
+                pm.Laplace.dist(a, p), None, 1
+            ),
+            "NormalMixture(w, mu, a)": pm.NormalMixture.dist(w, mu, a),
+            "OrderedLogistic(a, mu)": pm.OrderedLogistic.dist(a, mu),
+            "OrderedProbit(a, mu, sigma=p)": pm.OrderedProbit.dist(a, mu, p),
+        }
+        for k, rv in enumerate(written.values()):
+            model.register_rv(rv, f"x{k}")
+    lines = [line for line in text(model).splitlines() if line.startswith("x")]
+    assert [line.split(" ~ ")[1].split("  ")[0] for line in lines] == list(written)
+    assert "Categorical" not in text(model)

@@ -5,7 +5,7 @@ import pytest
 from pytensor import ifelse
 from pytensor.graph import FunctionGraph
 
-from shape_infer import IndexRangeError, ShapeError, check
+from shape_infer import IndexRangeError, ShapeError, check, tensor
 
 
 def data(name, value):
@@ -43,7 +43,13 @@ def test_all_problems_are_told_at_once():
 def test_a_long_report_is_cut():
     a = data("a", np.ones(3))
     with pytest.raises(ShapeError, match="and 5 more"):
-        check([a + data(f"b{k}", np.ones(4)) for k in range(25)])
+        check([a + data(f"b{k}", np.ones(4 + k)) for k in range(25)])
+
+
+def test_a_dimension_that_only_one_side_declares_is_named():
+    x = tensor("x", ("rows",))
+    with pytest.raises(ShapeError, match=r"axis 0 of x \(from rows\) has length"):
+        check([x + data("a", np.ones(3)), x + data("b", np.ones(5))])
 
 
 @pytest.mark.parametrize(
