@@ -6,8 +6,6 @@ But a sampler is about to use them, and PyMC has no hook for that: we read the s
 """
 
 import sys
-from traceback import walk_stack
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -15,19 +13,22 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import FunctionGraph, Variable, graph_inputs
 from pytensor.graph.rewriting.basic import GraphRewriter
 
+from rewrites.samplers.calls import callers
+from rewrites.samplers.failed_start import remember
 from shape_infer import check
 from shape_infer.checking.models import ModelInspection, is_model
 from shape_infer.checking.problems import error_of
 
-_OURS = ("rewrites.samplers.sample", "sample")
-_PREDICTIVE = ("pymc.sampling.forward", "compile_forward_sampling_function")
-#: Modules and functions. Each has its model in a local variable called `model`.
+_OURS = "rewrites.samplers.sample.sample"
+_NUTPIE = "nutpie.compile_pymc.compile_pymc_model"
+_PREDICTIVE = "pymc.sampling.forward.compile_forward_sampling_function"
+#: Each has its model in a local variable called `model`.
 _SAMPLERS = {
     _OURS,
+    _NUTPIE,
     _PREDICTIVE,
-    ("pymc.sampling.mcmc", "sample"),
-    ("pymc.sampling.jax", "sample_jax_nuts"),
-    ("nutpie.compile_pymc", "compile_pymc_model"),
+    "pymc.sampling.mcmc.sample",
+    "pymc.sampling.jax.sample_jax_nuts",
 }
 #: A mark among a call's locals, which lasts exactly as long as that call.
 _CHECKED = "<checked by shapeproof>"
@@ -39,16 +40,17 @@ class CheckModel(GraphRewriter):
     def apply(self, fgraph: FunctionGraph) -> None:
         if "pymc" not in sys.modules:
             return
-        stack = walk_stack(sys._getframe())
-        calls = [frame for frame, _ in stack if _function_of(frame) in _SAMPLERS]
-        if not calls or _function_of(calls[-1]) == _OURS:
+        calls = [(name, frame) for name, frame in callers() if name in _SAMPLERS]
+        if not calls or calls[-1][0] == _OURS:
             return
-        local = calls[-1].f_locals
+        sampler, local = calls[-1][0], calls[-1][1].f_locals
         model: Any = local.get("model")
+        if sampler == _NUTPIE:
+            remember(fgraph, model, local.get("initial_points"))
         if _CHECKED in local or not is_model(model):
             return
         local[_CHECKED] = True
-        if _function_of(calls[-1]) != _PREDICTIVE:
+        if sampler != _PREDICTIVE:
             return check(model, var_names=local.get("var_names"))
         given = [v for v in local["inputs"] if v in model.free_RVs]
         if not _are_as_in_the_trace(given, local["constant_data"]):
@@ -65,7 +67,3 @@ def _are_as_in_the_trace(given: list[Variable], unchanged: dict[Variable, Any]) 
         for v in graph_inputs(given)
         if isinstance(v, SharedVariable) and hasattr(v.type, "shape")
     )
-
-
-def _function_of(frame: FrameType) -> tuple[str, str]:
-    return frame.f_globals.get("__name__", ""), frame.f_code.co_name

@@ -126,10 +126,10 @@ def test_after_enable_alone(sampler, error):
 
 
 def test_nutpie_alone_on_a_variable_without_a_slope():
-    model = model_of(lambda x: pm.Flat("unused"))
+    model = model_of(lambda x: pm.Normal("y", pm.Flat("b", dims="day") * x, observed=X))
     with rewrites.enabled():
         compiled = nutpie.compile_pymc_model(model)
-        with pytest.raises(RuntimeError, match="with respect to unused is 0"):
+        with pytest.raises(RuntimeError, match="with respect to b is 0 at row 2"):
             nutpie.sample(compiled, draws=5, tune=5, chains=1, progress_bar=False)
 
 
