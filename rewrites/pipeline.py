@@ -153,7 +153,6 @@ def enable() -> None:
         undo.callback(_undo_stretch_passes.close)
         wrap_stock_rewrites(undo)
         undo.enter_context(our_linkers())
-        undo.enter_context(staged_linking())
         watch_samplers(undo)
         _undo = undo.pop_all()
 
