@@ -15,6 +15,7 @@ ORDER = (
     "checks.ranges",
     "checks.parameter_checks",
     "logspace.identities",
+    "linalg.designs",
     "data.gather",
     "data.columns",
     "data.repeats",

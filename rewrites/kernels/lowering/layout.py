@@ -33,7 +33,6 @@ from rewrites.kernels.ir.tensor import (
     Tensor,
     scalar,
 )
-from rewrites.kernels.lowering.batches import lower_batched
 from rewrites.kernels.lowering.context import Context, UnsupportedError, lower
 from rewrites.kernels.lowering.elemwise import convert
 
@@ -45,13 +44,13 @@ def _integers(variable: Variable, vector: Tensor, count: int) -> list[Expr]:
     return [cast(vector.flat(literal(i)), INDEX) for i in range(count)]
 
 
-def _length(value: Expr, ctx: Context) -> Expr:
+def checked_length(value: Expr, ctx: Context) -> Expr:
     length = cast(value, INDEX)
     ctx.require(length >= 0, ValueError, "negative dimensions are not allowed")
     return maximum(length, 0)
 
 
-def _section[T: Tensor](x: T, axis: int, start: Expr, length: Expr) -> T:
+def section[T: Tensor](x: T, axis: int, start: Expr, length: Expr) -> T:
     axes = [Along(i, start if i == axis else ZERO) for i in range(len(x.shape))]
     return x.view((*x.shape[:axis], length, *x.shape[axis + 1 :]), axes)  # type: ignore[return-value]
 
@@ -78,7 +77,7 @@ def join(pieces: list[Tensor], axis: int, dtype: str, ctx: Context) -> Tensor:
         return [
             store
             for x, start in zip(pieces, starts, strict=True)
-            for store in x.write(_section(target, axis, start, x.shape[axis]))
+            for store in x.write(section(target, axis, start, x.shape[axis]))
         ]
 
     return Computed(dtype, joined, pieces, entry, whole)
@@ -108,11 +107,12 @@ def _split(
 ) -> list[Tensor]:
     ctx.same(sizes.shape[0], literal(op.len_splits))
     lengths = [
-        _length(size, ctx) for size in _integers(node.inputs[1], sizes, op.len_splits)
+        checked_length(size, ctx)
+        for size in _integers(node.inputs[1], sizes, op.len_splits)
     ]
     *starts, total = itertools.accumulate(lengths, initial=ZERO)
     ctx.same(x.shape[op.axis], total)
-    return [_section(x, op.axis, *span) for span in zip(starts, lengths, strict=True)]
+    return [section(x, op.axis, *span) for span in zip(starts, lengths, strict=True)]
 
 
 @lower.register(DimShuffle)
@@ -176,14 +176,16 @@ def _shape_i(op: Shape_i, node: Apply, ctx: Context, x: Tensor) -> Tensor:
 def _alloc(
     op: Op, node: Apply, ctx: Context, value: Tensor, *lengths: Tensor
 ) -> Tensor:
-    return ctx.fit(value, tuple(_length(length.item(), ctx) for length in lengths))
+    return ctx.fit(
+        value, tuple(checked_length(length.item(), ctx) for length in lengths)
+    )
 
 
 @lower.register(basic.AllocEmpty)
 def _alloc_empty(
     op: basic.AllocEmpty, node: Apply, ctx: Context, *lengths: Tensor
 ) -> Tensor:
-    shape = tuple(_length(length.item(), ctx) for length in lengths)
+    shape = tuple(checked_length(length.item(), ctx) for length in lengths)
     return _Unfilled(op.dtype, shape, lambda index: literal(0, op.dtype))
 
 
@@ -199,43 +201,6 @@ class _Unfilled(Formula):
 
     def item(self) -> Expr:
         return literal(0, self.dtype)
-
-
-@lower.register(basic.Eye)
-def _eye(
-    op: basic.Eye, node: Apply, ctx: Context, n: Tensor, m: Tensor, k: Tensor
-) -> Tensor:
-    shape, offset = (
-        (_length(n.item(), ctx), _length(m.item(), ctx)),
-        cast(k.item(), INDEX),
-    )
-    return Formula(op.dtype, shape, lambda i: cast(i[1].eq(i[0] + offset), op.dtype))
-
-
-@lower_batched(basic.AllocDiag)
-def _on_diagonal(op: basic.AllocDiag, node: Apply, ctx: Context, x: Tensor) -> Tensor:
-    batch = 0 if node.op is op else node.op.batch_ndim(node)
-    n, first, second = x.shape[-1] + abs(op.offset), batch + op.axis1, batch + op.axis2
-    shape = list(x.shape[:-1])
-    shape.insert(first, n)
-    shape.insert(second, n)
-    axes = [Along(i) for i in range(len(shape) - 2)]
-    axes.insert(first, Along(len(shape) - 2, literal(max(-op.offset, 0))))
-    axes.insert(second, Along(len(shape) - 2, literal(max(op.offset, 0))))
-    zeros = scalar(literal(0, x.dtype)).broadcast(tuple(shape))
-
-    def entry(index: Index) -> Expr | None:
-        i, j = index[first], index[second]
-        if op.offset or x.shape[-1].value is None:
-            return None
-        rest = (p for axis, p in enumerate(index) if axis not in (first, second))
-        return select(i.eq(j), x.at((*rest, i)), 0)
-
-    def whole(target: Strided) -> list[Store]:
-        fill = zeros.write(target)
-        return fill + target.view(x.shape, axes).assign(x, after=fill)
-
-    return Computed(x.dtype, tuple(shape), [x], entry, whole)
 
 
 @lower.register(basic.ARange)

@@ -17,6 +17,7 @@ from rewrites.engine.limits import Limit
 from rewrites.engine.matching import FLOATS, factors, made_by, operands, product
 from rewrites.engine.patterns import Pattern
 from rewrites.rules.data.narrow import summed_columns
+from rewrites.rules.linalg.designs_matching import narrow_sparse_design
 
 STEPS = Limit("terms looked at in one sum", 400)
 #: Data further from 0 than this many times its spread may cancel against its neighbour.
@@ -208,8 +209,10 @@ def design_of(
     x: Variable | None, facts: Evidence
 ) -> tuple[np.ndarray, Variable] | None:
     """Return ``(X, b)`` if the vector ``x`` is ``X @ b`` with ``X`` finite data."""
-    if x is None or not (made_by(x, DimShuffle) and made_by(x.owner.inputs[0], Dot)):
+    if x is None:
         return None
+    if not (made_by(x, DimShuffle) and made_by(x.owner.inputs[0], Dot)):
+        return narrow_sparse_design(x, facts)
     [matrix], [axis] = x.owner.inputs, x.owner.op.new_order
     design, b = matrix.owner.inputs[:: -1 if axis else 1]
     if (data := facts.data(design)) is None or x.type.dtype not in FLOATS:

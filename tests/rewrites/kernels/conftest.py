@@ -4,13 +4,14 @@ import pytest
 from pytensor.compile.mode import Mode
 from pytensor.graph.fg import FrozenFunctionGraph
 
+from rewrites.backends.numba.linker import StagedLinker
 from rewrites.kernels.op import Kernel
 
 
 def compile_as_kernel(inputs, outputs):
     kernel = Kernel(FrozenFunctionGraph.from_io(inputs, outputs))
     return pytensor.function(
-        inputs, kernel(*inputs, return_list=True), mode=Mode("numba", None)
+        inputs, kernel(*inputs, return_list=True), mode=Mode(StagedLinker(), None)
     )
 
 

@@ -59,6 +59,7 @@ def test_diagonals(compare, n):
     outputs = [pt.diag(x, k) * 2 for k in (0, 2, -1)]
     outputs += [pt.basic.alloc_diag(rows, k, 0, 2) for k in (0, 1)]
     outputs += [vectorize_graph(pt.diag(x), {x: rows}), pt.eye(x.size, 4, 1)]
+    outputs.append(pt.linalg.block_diag(rows[:, None], rows[:2].T > 0, x[:, None]))
     compare([x, rows], outputs, drawn(3, (10, 3)))
 
 

@@ -3,6 +3,7 @@ import pytensor.tensor as pt
 import pytest
 from pytensor.graph import FunctionGraph
 
+from rewrites.backends.numba import compiled
 from rewrites.kernels.ir import tiles
 from rewrites.kernels.lowering import lower_program
 
@@ -14,6 +15,7 @@ mean = X @ b
 def small_tiles(monkeypatch):
     monkeypatch.setattr(tiles, "TILE_BYTES", 2**10)
     monkeypatch.setattr(tiles, "LEAST_RUN", 8)
+    monkeypatch.setattr(compiled, "MAX_REORDERED", 0)
 
 
 @pytest.mark.parametrize(

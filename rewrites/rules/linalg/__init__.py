@@ -1,0 +1,1 @@
+"""Rules on matrices: their structure, their factorisations and their slopes."""
