@@ -1,6 +1,7 @@
-"""Gradients that raise whenever the forward graph would."""
+"""Gradients that are finite where the slope is, and raise if the forward graph would."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import pytensor
@@ -10,6 +11,8 @@ from pytensor.graph.traversal import toposort
 
 from rewrites.guard.indexing import mark_as_summed
 from rewrites.guard.ops import anchored, prepare_for_numba
+from rewrites.rules.tails.graphs import in_log_space, in_stock_ops
+from rewrites.slopes.placement import with_holds, without_holds
 from rewrites.stock_fixes.gradients import with_right_gradients
 from shape_infer.decide import Status, Survey, eager_nodes
 from shape_infer.declared import declared_shape
@@ -26,18 +29,26 @@ def grad(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    """`pytensor.grad`, keeping the obligations that a gradient's own graph may lack."""
+    """`pytensor.grad`, with finite slopes, and the obligations of the forward graph."""
     forward = [v for v in (cost, *(known_grads or ())) if isinstance(v, Variable)]
     survey, surveyed = survey_of(forward)
-    copies = with_right_gradients(forward, survey)
+    parameters, fixed = _listed(wrt), _listed(consider_constant)
+
+    tails = in_log_space(forward, {*parameters, *fixed, *(known_grads or ())})
+    outputs = [tails.get(v, v) for v in forward]
+    mended = with_right_gradients(outputs, survey_of(outputs)[0] if tails else survey)
+    steps = [tails, mended]
 
     def copied(variables: Any) -> Any:
-        return _each(variables, lambda v: copies.get(v, v) if copies else v)
+        return _each(variables, lambda v: reduce(lambda x, s: s.get(x, x), steps, v))
 
+    costs = [] if known_grads else copied(forward)
+    held = with_holds(copied(forward), {*copied(parameters)}, {*copied(fixed)}, costs)
+    steps.append(held)
     gradients = pytensor.grad(
         copied(cost),
         copied(wrt),
-        copied(consider_constant),
+        None if consider_constant is None else copied(fixed),
         disconnected_inputs,
         add_names,
         known_grads and {copied(v): gradient for v, gradient in known_grads.items()},
@@ -46,20 +57,31 @@ def grad(
     )
     if surveyed is forward:
         mark_as_summed(gradients, forward)
-    originals = {copy: original for original, copy in copies.items()}
     if unproved := _unproved(survey, surveyed):
         prepare_for_numba()
 
     def finished(gradient: Any) -> Any:
         if not isinstance(gradient, Variable):
             return gradient
-        if originals:
+        name = gradient.name
+        if held:
+            gradient = without_holds(gradient, held)
+        if mended:
+            originals = {copy: original for original, copy in mended.items()}
             gradient = graph_replace(gradient, originals, strict=False)
+        if tails:
+            gradient = in_stock_ops([gradient]).get(gradient, gradient)
         result = anchored(gradient, unproved)
-        result.name = gradient.name
+        result.name = name
         return result
 
     return _each(gradients, finished)
+
+
+def _listed(variables: Any) -> list[Any]:
+    if variables is None:
+        return []
+    return [variables] if isinstance(variables, Variable) else list(variables)
 
 
 def _each(variables: Any, function: Callable[[Any], Any]) -> Any:

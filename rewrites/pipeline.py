@@ -7,7 +7,12 @@ from typing import Any, NamedTuple
 
 from pytensor.compile import optdb
 
-from rewrites.backends.jax.passes import ConcreteSizes, MovingWindows, PrepareStretches
+from rewrites.backends.jax.passes import (
+    ConcreteSizes,
+    MovingWindows,
+    PrepareFractions,
+    PrepareStretches,
+)
 from rewrites.backends.linkers import our_linkers
 from rewrites.broadcasting.passes import stretch_by_strides, stretch_operands
 from rewrites.engine.registries import register, unregister
@@ -17,12 +22,14 @@ from rewrites.guard.branches import SeparateBranches
 from rewrites.guard.passes import PlaceGuard, SealGuard
 from rewrites.guard.stretch import Resize
 from rewrites.kernels import FuseKernels, ReleaseKernels, SimplifyInnerGraphs
+from rewrites.rules.tails.formula import WriteOutFormulas
 from rewrites.samplers.check import CheckModel
 from rewrites.samplers.data import ReadData
 from rewrites.samplers.failed_start import watch_samplers
 from rewrites.samplers.nutpie_functions import HandOverResults
 from rewrites.samplers.ode import CompileEquations
 from rewrites.samplers.support import RejectOutsideSupport
+from rewrites.slopes.passes import HoldsDatabase, ReleaseHolds
 from rewrites.stock_fixes import wrap_stock_rewrites
 from rewrites.stock_fixes.scan import RestoreRowShapes
 from shape_infer.upstream import entry_names
@@ -45,6 +52,7 @@ _RULES = ("fast_run", "fast_compile")
 _BEFORE_GRADIENT = ("stabilize",)
 
 PASSES = [
+    Pass("shapeproof_release_holds", ReleaseHolds(), _GUARDED, -0.7),
     Pass("shapeproof_check_model", CheckModel(), _GUARDED, -0.6),
     Pass("shapeproof_check_model", CheckModel(), _BEFORE_GRADIENT, "canonicalize"),
     Pass("shapeproof_present_data", ReadData(), ("fast_run",), -0.58),
@@ -82,11 +90,20 @@ PASSES = [
         "stabilize",
         is_final=True,
     ),
+    Pass(
+        "shapeproof_holds",
+        HoldsDatabase(),
+        _BEFORE_GRADIENT,
+        "stabilize",
+        is_final=True,
+    ),
+    Pass("shapeproof_formulas", WriteOutFormulas(), _GUARDED, 1.9),
     Pass("shapeproof_late_rules", StageDatabase(Stage.LATE), _RULES, 3.5),
     Pass("shapeproof_equations", CompileEquations(), ("numba",), 4.4),
     Pass("shapeproof_row_shapes", RestoreRowShapes(), _GUARDED, 4.5),
     Pass("shapeproof_branches", SeparateBranches(), _GUARDED, 48.85),
     Pass("shapeproof_jax_windows", MovingWindows(), ("jax",), -0.3),
+    Pass("shapeproof_jax_fractions", PrepareFractions(), ("jax",), 46),
     Pass("shapeproof_jax_sizes", ConcreteSizes(), ("jax",), 47),
     Pass(
         "shapeproof_inner_graphs",

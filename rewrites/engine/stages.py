@@ -40,6 +40,11 @@ def _progress(fgraph: FunctionGraph) -> _Progress:
     return progress
 
 
+def is_last_pass(fgraph: FunctionGraph) -> bool:
+    """Say whether this pass of `stabilize` has changed nothing."""
+    return _progress(fgraph).is_quiet
+
+
 class StartOfPass(GraphRewriter):
     """Opens each pass of an equilibrium, so that a stage can tell a quiet pass."""
 

@@ -15,6 +15,7 @@ ORDER = (
     "checks.ranges",
     "checks.parameter_checks",
     "logspace.identities",
+    "tails.rules",
     "linalg.designs",
     "data.gather",
     "data.columns",

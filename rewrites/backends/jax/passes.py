@@ -26,6 +26,13 @@ class ConcreteSizes(GraphRewriter):
         make_sizes_concrete(fgraph)
 
 
+class PrepareFractions(GraphRewriter):
+    """Teaches JAX the loop behind the slope of a tail in its shape parameter."""
+
+    def apply(self, fgraph: FunctionGraph) -> None:
+        import_module("rewrites.backends.jax.fractions")
+
+
 class PrepareStretches(GraphRewriter):
     """Lets JAX trace a `Stretch` or a `SumTo`, even in a graph that has no guard."""
 

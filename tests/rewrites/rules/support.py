@@ -11,6 +11,8 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.elemwise import Elemwise
 
 import rewrites
+from rewrites.slopes.hold import is_held
+from rewrites.slopes.passes import ReleaseHolds
 
 AS_WRITTEN = Mode("py", None)
 
@@ -25,6 +27,9 @@ def rewritten(graph):
 
 
 def computed(graph):
+    """Return what is computed for the value, which needs no hold and no mask."""
+    if any(map(is_held, ancestors([graph]))):
+        graph = rewrite_graph(graph, [], custom_rewrite=ReleaseHolds(), clone=True)
     return [x for x in ancestors([graph]) if x.owner is not None]
 
 

@@ -1,0 +1,1 @@
+"""Logs of distribution functions, of their complements and of their differences."""
