@@ -32,6 +32,7 @@ class Compressed:
     common_offset: np.ndarray  # (k,)
     common: np.ndarray  # (k, k)
     remainder: np.ndarray  # (groups,)
+    residual: np.ndarray  # (rows,), at u0 and b0
 
 
 class _LocalBasis:
@@ -105,8 +106,7 @@ def compress(
     local_offset, rest = basis.project(root * residual.astype(float))
     common_offset = Q.T @ rest
     remainder = np.sqrt(groups.sum((rest - Q @ common_offset) ** 2))
-    result = Compressed(
-        u0, b0, local_offset, basis.triangle, coupling, common_offset, common, remainder
-    )
+    local = local_offset, basis.triangle, coupling
+    result = Compressed(u0, b0, *local, common_offset, common, remainder, residual)
     finite = all(np.isfinite(getattr(result, f.name)).all() for f in fields(result))
     return result if finite else None

@@ -1,12 +1,11 @@
-"""Sums of squared residuals from sufficient statistics."""
+"""Sums of residuals and of their squares, from statistics around the best fit."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pytensor.graph.basic import Variable
+from pytensor.graph import Variable
 
 from rewrites.engine.evidence import Evidence
 from rewrites.engine.matching import (
@@ -26,53 +25,41 @@ from rewrites.rules.data.terms import Expansion, Term, design_of, merged
 
 
 @dataclass(frozen=True)
-class _Square:
-    """``weight * outer * (inner * (offset + sum(mean))) ** 2`` in each of ``rows``."""
+class _Fit:
+    """A residual's statistics, and how far its coefficients are from the best ones."""
 
-    rows: np.ndarray
-    weight: np.ndarray
-    outer: Factors
-    inner: Factors
-    offset: np.ndarray
-    mean: list[Term]
+    layout: Layout
+    statistics: Compressed
+    select: Selection
+    local: list[Variable]
+    common: Variable | None
 
-    @property
-    def varying_scales(self) -> list[Variable]:
-        return [x for x, _ in self.outer + self.inner if x.type.shape != (1,)]
+
+def sum_of_residuals(term: Term, dtype: str, facts: Evidence) -> Variable | None:
+    """Return the sum of a term's rows but for its scaling, if it is a residual."""
+    if not operands(term.atom, (ps.Add, ps.Sub)) or term.atom.dtype not in FLOATS:
+        return None
+    if (fit := _fit(term.atom, term, [], dtype, facts)) is None:
+        return None
+    rows = np.flatnonzero(term.support)
+    weight, (Z, X) = term.weight[rows], fit.layout.matrices(rows)
+    slopes = [fit.layout.groups.sum(weight * column) for column in Z.T]
+    pairs = [*zip(slopes, fit.local, strict=True), (weight @ X, fit.common)]
+    parts = [(constant(w, dtype) * d).sum()[None] for w, d in pairs if d is not None]
+    return total([constant([weight @ fit.statistics.residual], dtype), *parts])
 
 
 def sum_of_squares(term: Term, dtype: str, facts: Evidence) -> Variable | None:
-    """Return the sum of a term's rows but for its scaling, if that is less work."""
-    sign = np.sign(term.weight[term.support])
-    if term.atom is None or not (sign[0] != 0 and (sign == sign[0]).all()):
+    """Likewise, if it is ``outer * (inner * residual) ** 2`` with weights of one sign."""
+    sign, outer = np.sign(term.weight[term.support]), factors(term.atom)
+    square = next((x for x, k in outer if k == 1 and squared(x) is not None), None)
+    if square is None or square.dtype not in FLOATS:  # Integers wrap around.
         return None
-    if (square := _match(term.atom, term, dtype, facts)) is None:
+    if not (sign[0] != 0 and (sign == sign[0]).all()):
         return None
-    rows = square.rows
-    layout = best_layout(square.mean, square.varying_scales, rows, dtype, facts)
-    if layout is None:
-        return None
-    statistics = compress(
-        square.offset[rows],
-        *layout.matrices(rows),
-        np.abs(square.weight[rows]),
-        layout.groups,
-        dtype,
-    )
-    if statistics is None:
-        return None
-    result = _build(square, layout, statistics, dtype, facts)
-    return result if sign[0] > 0 else -result
-
-
-def _match(atom: Variable, term: Term, dtype: str, facts: Evidence) -> _Square | None:
-    outer = factors(atom)
-    found = next((f for f in outer if f[1] == 1 and squared(f[0]) is not None), None)
-    if found is None or found[0].type.dtype not in FLOATS:  # Integers wrap around.
-        return None
-    outer.remove(found)
+    outer.remove((square, 1))
     inner, residual = [], None
-    for factor, power in factors(squared(found[0])):
+    for factor, power in factors(squared(square)):
         data = facts.data(factor)
         once = data is not None and term.times(data, power)
         if twice := once and once.times(data, power):
@@ -81,16 +68,12 @@ def _match(atom: Variable, term: Term, dtype: str, facts: Evidence) -> _Square |
             residual = factor
         else:
             inner.append((factor, power))
-    n = len(term.weight)
+    scales = [x for x, _ in outer + inner if x.type.shape != (1,)]
     residual = constant([1], dtype) if residual is None else residual
-    offset, mean = np.zeros(n, np.longdouble), []
-    for part in Expansion(residual, n, dtype, facts, for_sum=False).terms:
-        if part.atom is None and not part.scaling:
-            offset += part.weight
-        else:
-            mean.append(part)
-    rows = np.flatnonzero(term.support)
-    return _Square(rows, term.weight, outer, inner, offset, merged(mean))
+    if (fit := _fit(residual, term, scales, dtype, facts)) is None:
+        return None
+    result = _squares(fit, inner, outer, bool(scales), dtype)
+    return result if sign[0] > 0 else -result
 
 
 def _may_be_residual(x: Variable, facts: Evidence) -> bool:
@@ -98,41 +81,56 @@ def _may_be_residual(x: Variable, facts: Evidence) -> bool:
     return x.type.shape != (1,) and bool(is_linear)
 
 
-def _build(
-    square: _Square, layout: Layout, s: Compressed, dtype: str, facts: Evidence
+def _fit(
+    residual: Variable, term: Term, scales: list[Variable], dtype: str, facts: Evidence
+) -> _Fit | None:
+    n, rows = len(term.weight), np.flatnonzero(term.support)
+    offset, mean = np.zeros(n, np.longdouble), []
+    for part in Expansion(residual, n, dtype, facts, for_sum=False).terms:
+        if part.atom is None and not part.scaling:
+            offset += part.weight
+        else:
+            mean.append(part)
+    if (layout := best_layout(merged(mean), scales, rows, dtype, facts)) is None:
+        return None
+    weight = np.abs(term.weight[rows])
+    s = compress(offset[rows], *layout.matrices(rows), weight, layout.groups, dtype)
+    if s is None:
+        return None
+    select = Selection(facts, layout.groups.first)
+    centres = (constant(u0, dtype) for u0 in s.u0)
+    local = [select(u) - u0 for (_, u), u0 in zip(layout.local, centres, strict=True)]
+    b = [pt.specify_shape(b, X.shape[1]) for _, X, b in layout.common]
+    common = pt.concatenate(b) - constant(s.b0, dtype) if b else None
+    return _Fit(layout, s, select, local, common)
+
+
+def _squares(
+    fit: _Fit, inner: Factors, outer: Factors, is_scaled_by_group: bool, dtype: str
 ) -> Variable:
-    select, stored = (
-        Selection(facts, layout.groups.first),
-        partial(constant, dtype=dtype),
-    )
-    inner = [(select(x), power) for x, power in square.inner]
-    outer = [(select(x), power) for x, power in square.outer]
+    s, du, db = fit.statistics, fit.local, fit.common
+    inner, outer = ([(fit.select(x), k) for x, k in each] for each in (inner, outer))
 
     def summed(*residuals: Variable) -> Variable:
         squares = [pt.sqr(product([(r, 1), *inner])) for r in residuals]
         return product([(total(squares), 1), *outer]).sum(keepdims=True)
 
-    du = [select(u) - stored(u0) for (_, u), u0 in zip(layout.local, s.u0, strict=True)]
+    def times_common(matrix: np.ndarray) -> Variable:
+        if matrix.shape[1] == 1:
+            return constant(matrix[:, 0].copy(), dtype) * db
+        return pt.dot(constant(np.ascontiguousarray(matrix), dtype), db)
+
     local = [
-        [stored(s.local_offset[j])]
-        + [stored(s.triangle[j, k]) * du[k] for k in range(j, len(du))]
+        total(
+            [constant(s.local_offset[j], dtype)]
+            + [constant(s.triangle[j, k], dtype) * du[k] for k in range(j, len(du))]
+            + ([] if db is None else [times_common(s.coupling[j])])
+        )
         for j in range(len(du))
     ]
-    if square.varying_scales:
-        return summed(*map(total, local), stored(s.remainder))
-    sums = [summed(stored(np.linalg.norm(s.remainder, keepdims=True)))]
-    if layout.common:
-        b = [pt.specify_shape(b, X.shape[1]) for _, X, b in layout.common]
-        db = pt.concatenate(b) - stored(s.b0)
-        for parts, coupling in zip(local, s.coupling, strict=True):
-            parts.append(_times(coupling, db))
-        sums.append(summed(stored(s.common_offset) + _times(s.common, db)))
-    if local:
-        sums.append(summed(*map(total, local)))
-    return total(sums)
-
-
-def _times(matrix: np.ndarray, vector: Variable) -> Variable:
-    if matrix.shape[1] == 1:
-        return constant(matrix[:, 0].copy(), vector.dtype) * vector
-    return pt.dot(constant(np.ascontiguousarray(matrix), vector.dtype), vector)
+    if is_scaled_by_group:
+        return summed(*local, constant(s.remainder, dtype))
+    sums = [summed(constant([np.linalg.norm(s.remainder)], dtype))]
+    if db is not None:
+        sums.append(summed(constant(s.common_offset, dtype) + times_common(s.common)))
+    return total([*sums, summed(*local)] if local else sums)

@@ -9,7 +9,7 @@ from rewrites.engine.matching import constant, total
 from rewrites.engine.rows import sources
 from rewrites.engine.selection import Selection
 from rewrites.rules.checks.nans import has_no_nan, nan_sources, whose_nan_reaches
-from rewrites.rules.data.squares import sum_of_squares
+from rewrites.rules.data.squares import sum_of_residuals, sum_of_squares
 from rewrites.rules.data.terms import Expansion, Term, design_of, merged
 from rewrites.rules.data.weights import precision_of_statistics, statistic, weighted
 from shape_infer.facts.groups import Groups
@@ -96,6 +96,6 @@ def _closed_form(term: Term, dtype: str, facts: Evidence) -> Variable | None:
     elif design := design_of(term.atom, facts):
         coefficients = design[1].astype(dtype)
         value = (statistic(term.weight @ design[0], dtype) * coefficients).sum()[None]
-    else:
+    elif (value := sum_of_residuals(term, dtype, facts)) is None:
         value = sum_of_squares(term, dtype, facts)
     return None if value is None else term.scaling(value, value.dtype)

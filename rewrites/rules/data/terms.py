@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from math import inf
+from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
@@ -50,7 +51,7 @@ class Scaling:
 class Term:
     """``scaling(weight * atom)`` in the rows of ``support``, and exactly 0 elsewhere."""
 
-    atom: Variable | None  # None is 1.
+    atom: Any  # A variable, or None for 1.
     weight: np.ndarray  # Finite; 0 outside the support.
     support: np.ndarray
     scaling: Scaling = Scaling()
