@@ -144,7 +144,7 @@ def _only_difference(
     if len(facts.users(a)) > 1 or len(facts.users(b)) > 1:
         return None
     commutes = getattr(a.owner.op.scalar_op, "commutative", False)
-    for order in (theirs, theirs[::-1])[: 1 + commutes]:
+    for order in (theirs, theirs[::-1])[: 2 if commutes else 1]:
         pairs = enumerate(zip(ours, order, strict=True))
         match [(position, x, y) for position, (x, y) in pairs if x is not y]:
             case [(_, x, y) as found] if x.type == y.type:
