@@ -16,6 +16,7 @@ from pytensor.tensor.shape import Shape_i
 import shape_infer
 from rewrites.guard.ops import GuardOp, prepare_for_numba
 from shape_infer import ShapeError
+from shape_infer.facts.traits import Trait, declare
 from shape_infer.registry import Shapes
 from shape_infer.scope import Scope
 from shape_infer.upstream import register_vectorize
@@ -159,6 +160,9 @@ class SumTo(Resize):
 
     def transposed(self) -> Resize:
         return Stretch(self.axis)
+
+
+declare(Trait.SELECTS | Trait.COVERS | Trait.WAITS, Stretch)
 
 
 @shape_infer.register(Resize)

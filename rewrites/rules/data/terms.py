@@ -19,6 +19,7 @@ from rewrites.engine.matching import FLOATS, factors, made_by, operands, product
 from rewrites.engine.patterns import Pattern
 from rewrites.rules.data.narrow import summed_columns
 from rewrites.rules.linalg.designs_matching import narrow_sparse_design
+from shape_infer.facts.walk import Walk
 
 STEPS = Limit("terms looked at in one sum", 400)
 #: Data further from 0 than this many times its spread may cancel against its neighbour.
@@ -98,6 +99,22 @@ class Expansion:
                 self.terms.append(term)
             else:
                 stack += reversed(parts)
+        self.terms = list(filter(None, map(self._given_the_checks, self.terms)))
+
+    def _given_the_checks(self, term: Term) -> Term | None:
+        """Settle the gates that only a failed check could turn: the sum fails then."""
+        gates, ranges = [], self._facts.ranges
+        for condition, wanted in term.scaling.gates:
+            passed = {
+                x: ranges(x.owner.inputs[0])
+                for x in Walk([condition], lambda v: v.owner and v.owner.inputs, 8)
+                if x.owner and (x.owner.op, *x.owner.inputs[1:]) in self.checks
+            }
+            if (answer := ranges.assuming(passed).holds(condition)) is None:
+                gates.append((condition, wanted))
+            elif answer != wanted:
+                return None
+        return replace(term, scaling=Scaling(term.scaling.factors, tuple(gates)))
 
     def _linear_parts(self, term: Term, x: Variable) -> list[Term] | None:
         if (data := self._facts.data(x)) is not None:
