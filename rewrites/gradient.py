@@ -36,8 +36,10 @@ def grad(
 
     tails = in_log_space(forward, {*parameters, *fixed, *(known_grads or ())})
     outputs = [tails.get(v, v) for v in forward]
-    mended = with_right_gradients(outputs, survey_of(outputs)[0] if tails else survey)
-    steps = [tails, mended]
+    kept = [tails.get(v, v) for v in (*parameters, *fixed) if isinstance(v, Variable)]
+    known = survey_of(outputs)[0] if tails else survey
+    corrected = with_right_gradients(outputs, known, kept)
+    steps = [tails, corrected]
 
     def copied(variables: Any) -> Any:
         return _each(variables, lambda v: reduce(lambda x, s: s.get(x, x), steps, v))
@@ -56,7 +58,7 @@ def grad(
         **kwargs,
     )
     if surveyed is forward:
-        mark_as_summed(gradients, forward)
+        mark_as_summed([g for g in _listed(gradients) if g is not None], forward)
     if unproved := _unproved(survey, surveyed):
         prepare_for_numba()
 
@@ -66,8 +68,8 @@ def grad(
         name = gradient.name
         if held:
             gradient = without_holds(gradient, held)
-        if mended:
-            originals = {copy: original for original, copy in mended.items()}
+        if corrected:
+            originals = {copy: original for original, copy in corrected.items()}
             gradient = graph_replace(gradient, originals, strict=False)
         if tails:
             gradient = in_stock_ops([gradient]).get(gradient, gradient)

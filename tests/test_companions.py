@@ -57,7 +57,9 @@ def assert_sampled_stock_density(model, trace):
         for k in range(3)
     ]
     stats = trace.sample_stats
-    assert_allclose(stats["logp" if "logp" in stats else "lp"][0, -3:], expected, rtol=1e-6)
+    assert_allclose(
+        stats["logp" if "logp" in stats else "lp"][0, -3:], expected, rtol=1e-6
+    )
 
 
 def test_a_media_mix_is_fitted_and_its_budget_optimised():
@@ -186,7 +188,9 @@ def test_bambi():
     import bambi
 
     data = customers().assign(region=np.arange(150) % 5)
-    model = bambi.Model("frequency ~ T + (1|region)", data, family="poisson", center_predictors=False)
+    model = bambi.Model(
+        "frequency ~ T + (1|region)", data, family="poisson", center_predictors=False
+    )
     with ours():
         trace = model.fit(include_response_params=False, omit_offsets=False, **SHORT)
     assert_sampled_stock_density(model.backend.model, trace)

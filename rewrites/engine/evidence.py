@@ -51,7 +51,7 @@ class Evidence:
 
     def __init__(self, fgraph: FunctionGraph) -> None:
         self.fgraph = fgraph
-        self._facts = self.known = facts_of(fgraph)
+        self._facts = facts_of(fgraph)
         #: The ranges of real values. What is asked here does not show in `explain`.
         self.ranges = self._facts.ranges
         self.conditions: list[Condition] = []

@@ -1,19 +1,22 @@
 """Keeping a check inside its branch of an `ifelse`."""
 
+from collections.abc import Iterable
 from itertools import count
+from typing import Any
 
 import pytensor.scalar as ps
-from pytensor.compile.ops import deep_copy_op
 from pytensor.conditional.op import IfElse
 from pytensor.graph import Apply, Constant, FunctionGraph, Variable
+from pytensor.graph.features import Feature
 from pytensor.graph.rewriting.basic import GraphRewriter, get_active_mode
 from pytensor.graph.traversal import toposort
+from pytensor.graph.utils import InconsistencyError
 from pytensor.link.basic import JITLinker
-from pytensor.tensor import TensorType
 from pytensor.tensor.elemwise import Elemwise
 
 from rewrites.guard.ops import After, Check, Wait
 from shape_infer.decide import eager_nodes
+from shape_infer.upstream import feature_of
 
 
 class SeparateBranches(GraphRewriter):
@@ -42,6 +45,26 @@ class SeparateBranches(GraphRewriter):
                         regions.append(([node.inputs[k] for k in positions], outside))
 
 
+class _NothingInPlace(Feature):
+    """Python and C run all readers of a value, lazy or not, before an op overwrites it."""
+
+    def __init__(self, nodes: Iterable[Apply] = ()) -> None:
+        self._allowed = {node.op for node in nodes if node.op.destroy_map}
+        self._writers: set[Apply] = set()
+
+    def clone(self) -> "_NothingInPlace":
+        return _NothingInPlace()
+
+    def on_import(self, fgraph: FunctionGraph, node: Apply, reason: Any) -> None:
+        if node.op.destroy_map and node.op not in self._allowed:
+            self._writers.add(node)
+
+    def on_validate(self, fgraph: FunctionGraph) -> None:
+        self._writers &= fgraph.apply_nodes
+        if self._writers:
+            raise InconsistencyError("a branch with a check must stay lazy")
+
+
 def _separate(
     fgraph: FunctionGraph,
     choice: Apply,
@@ -54,17 +77,11 @@ def _separate(
     if not any(isinstance(node.op, Check) for node in nodes):
         return False
     copies: dict[Variable, Variable] = {}
-    checked: set[Apply] = set()
     is_stepwise = not isinstance(get_active_mode(fgraph).linker, JITLinker)
+    if is_stepwise and not feature_of(fgraph, _NothingInPlace):
+        fgraph.attach_feature(_NothingInPlace(fgraph.apply_nodes))
     for node in nodes:
         inputs = [copies.get(variable, variable) for variable in node.inputs]
-        if isinstance(node.op, Check) or any(v.owner in checked for v in node.inputs):
-            checked.add(node)
-            # These linkers run all readers of a value before an op overwrites it.
-            for k, variable in enumerate(node.inputs if is_stepwise else ()):
-                is_shared = variable.owner and variable.owner not in checked
-                if is_shared and isinstance(variable.type, TensorType):
-                    inputs[k] = deep_copy_op(inputs[k])
         for k, variable in enumerate(node.inputs if _is_fusable(node) else ()):
             is_apart = variable in copies and _is_fusable(inputs[k].owner)
             if not is_apart and not isinstance(variable, Constant):

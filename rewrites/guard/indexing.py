@@ -144,11 +144,10 @@ def forbid_unsummed(
     return allowed
 
 
-def mark_as_summed(gradients: Any, forward: Sequence[Variable]) -> None:
+def mark_as_summed(gradients: Sequence[Variable], forward: Sequence[Variable]) -> None:
     """Record that these gradients were taken with each value's stretch written out."""
     given = set(apply_ancestors(forward))
-    gradients = gradients if isinstance(gradients, list | tuple) else [gradients]
-    for node in apply_ancestors(g for g in gradients if isinstance(g, Variable)):
+    for node in apply_ancestors(gradients):
         if node not in given:
             node.outputs[0].tag.is_summed = True
 

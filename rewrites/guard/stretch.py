@@ -162,7 +162,7 @@ class SumTo(Resize):
         return Stretch(self.axis)
 
 
-declare(Trait.SELECTS | Trait.COVERS | Trait.WAITS, Stretch)
+declare(Trait.SELECTS, Stretch)
 
 
 @shape_infer.register(Resize)

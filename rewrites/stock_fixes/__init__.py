@@ -2,6 +2,7 @@
 
 from rewrites.stock_fixes import (
     allocs,
+    branches,
     indexing,
     linalg,
     precision,
@@ -13,6 +14,7 @@ from rewrites.stock_fixes.wrapping import wrap_stock_rewrites
 
 __all__ = [
     "allocs",
+    "branches",
     "indexing",
     "linalg",
     "precision",

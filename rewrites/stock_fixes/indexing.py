@@ -14,7 +14,7 @@ from rewrites.engine.evidence import Evidence
 from rewrites.engine.rule import Stage, rule
 from rewrites.guard.indexing import with_indices
 from rewrites.stock_fixes.wrapping import corrects, new_nodes
-from shape_infer import IndexRangeError
+from shape_infer import IndexRangeError, facts_of
 from shape_infer.upstream import are_indices_unique, props, sum_grad_over_broadcast
 
 
@@ -134,7 +134,7 @@ def spare_unread_indices(node: Apply, proposed: Any, facts: Evidence) -> Any:
         facts.proves(n > 0) for x in arrays for n in facts.shape(x)
     ):
         return proposed
-    inference = facts.known.inference
+    inference = facts_of(facts.fgraph).inference
     for new in new_nodes(proposed, facts):
         inference.known(new.outputs[0])
         for each in inference.obligations[new]:

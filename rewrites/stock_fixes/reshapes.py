@@ -13,6 +13,7 @@ from rewrites.engine.evidence import Evidence
 from rewrites.engine.rule import Stage, rule
 from rewrites.rules.shape.alloc import same_shape
 from rewrites.stock_fixes.wrapping import corrects, new_nodes
+from shape_infer import facts_of
 
 
 @corrects("local_useless_reshape")
@@ -35,12 +36,12 @@ def merge_axes_by_length(node: Apply, proposed: Any, facts: Evidence) -> Any:
         if not isinstance(new.op, Reshape):
             continue
         x, shape = new.inputs
-        lengths = facts.known.values(shape) or []
+        lengths = facts_of(facts.fgraph).values(shape) or []
         for at in (k for k, n in enumerate(lengths) if isinstance(n, int) and n == -1):
             merged = tuple(x.shape)[at : at + 1 + x.type.ndim - len(lengths)]
             stated = [pt.mul(1, *merged) if k == at else n for k, n in enumerate(shape)]
             new.inputs[1] = pt.as_tensor(stated, dtype="int64")
-            facts.known.inference.forget(new)
+            facts_of(facts.fgraph).inference.forget(new)
     return proposed
 
 
@@ -59,7 +60,7 @@ def arange_of_negative_stop(node: Apply, facts: Evidence) -> Variable | None:
 def reshape_to_any_negative(node: Apply, facts: Evidence) -> Variable | None:
     """A length below -1 -> -1: NumPy takes it so, but stock's shape inference does not."""
     x, shape = node.inputs
-    lengths = facts.known.values(shape)
+    lengths = facts_of(facts.fgraph).values(shape)
     if lengths is None or all(facts.proves(n >= -1) for n in lengths):
         return None
     stated = [

@@ -16,6 +16,7 @@ from rewrites.engine.rule import rule
 from rewrites.guard.ops import After, Wait, prepare_for_numba
 from rewrites.guard.stretch import Resize
 from rewrites.stock_fixes.wrapping import corrects, new_nodes
+from shape_infer import facts_of
 from shape_infer.probes import Measure
 from shape_infer.sizes import SizeLike, select, substitute
 
@@ -25,7 +26,7 @@ def _may_skip(scan: Apply, facts: Evidence) -> bool:
 
 
 def _length_or_zero(length: SizeLike, facts: Evidence) -> Variable:
-    sources = facts.known.inference.sources(facts.known.in_probes(length))
+    sources = facts.sources(length)
     return facts.variable(0 if any(source.owner for source in sources) else length)
 
 
@@ -36,7 +37,7 @@ def push_out_lazily(node: Apply, proposed: Any, facts: Evidence) -> Any:
     # JAX traces the step in any case.
     if isinstance(linker, JAXLinker) or not _may_skip(node, facts):
         return proposed
-    moved, inference = new_nodes(proposed, facts), facts.known.inference
+    moved, inference = new_nodes(proposed, facts), facts_of(facts.fgraph).inference
     lazy = {}
     for new in moved:
         inference.known(new.outputs[0])
@@ -75,7 +76,7 @@ def keep_no_more_rows_than_steps(node: Apply, proposed: Any, facts: Evidence) ->
             for k in new.op.outer_nitsot(range(len(new.inputs))):
                 if not facts.proves(facts.value(new.inputs[k]) <= facts.value(steps)):
                     new.inputs[k] = pt.minimum(new.inputs[k], steps)
-            facts.known.inference.forget(new)
+            facts_of(facts.fgraph).inference.forget(new)
     return proposed
 
 
@@ -110,8 +111,8 @@ def hide_unit_axes_from_scan(node: Apply, facts: Evidence) -> list[Variable] | N
 
 def _row_of_no_steps(out: Variable, facts: Evidence) -> list[SizeLike]:
     """Return the shape of an output's rows, or nothing if only a step can tell it."""
-    node, inference = out.owner, facts.known.inference
-    row = [facts.known.in_probes(n) for n in facts.shape(out)[1:]]
+    node, inference = out.owner, facts_of(facts.fgraph).inference
+    row = [facts_of(facts.fgraph).in_probes(n) for n in facts.shape(out)[1:]]
     inner, op = inference.inner_graphs[node], node.op
     # A state with no history may change its shape, but the first step sees it as given.
     given = zip(

@@ -9,6 +9,7 @@ import warnings
 import numpy as np
 import pytensor
 import pytest
+from pytensor.link.numba import NumbaLinker
 
 import rewrites
 from tests.differential.oracle import Outcome, calls_of, judge
@@ -16,7 +17,14 @@ from tests.differential.programs import generate
 from tests.differential.vocabulary import PYTENSOR
 from tests.support import PYTHON
 
-SEEDS = {"python": range(240), "numba": range(1000, 1016), "jax": range(2000, 2024)}
+#: "numba" runs kernels from Python, as on a function's first calls; "jit" compiles it whole.
+LINKERS = {"python": PYTHON, "jit": NumbaLinker()}
+SEEDS = {
+    "python": range(240),
+    "numba": range(1000, 1048),
+    "jit": range(1500, 1508),
+    "jax": range(2000, 2024),
+}
 CHUNK = 8
 
 
@@ -33,7 +41,7 @@ def outcomes(program, calls, linker):
         function = pytensor.function(
             [scope[line.name] for line in program.inputs],
             scope["result"],
-            mode=pytensor.Mode(PYTHON if linker == "python" else linker, "fast_run"),
+            mode=pytensor.Mode(LINKERS.get(linker, linker), "fast_run"),
             on_unused_input="ignore",
         )
     except Exception as error:

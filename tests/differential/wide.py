@@ -41,8 +41,6 @@ def lazy_branch(b, a):
     require(a.ndim)
     flag, i = b.input([], "mask"), b.input([None], "index", a.lengths[0])
     taken = b.pick(f"{a}[{i}]", f"inc_at({a}, s_[{i}], 1.0)", f"{a} * {a}[{i}].sum()")
-    if b.smooth:  # PyTensor builds a branch's gradient outside of the branch.
-        taken = f"xp.tanh({a})"
     source = f"lazy({flag}, lambda: {taken}, lambda: {a} * 2.5)"
     return b.step(source, (False, *a.unit[1:]), [a])
 

@@ -246,7 +246,8 @@ def test_every_correction_has_a_case():
     assert counts == {name: len(cases) for name, cases in NEEDED.items()}
     rules = {rule.name for rule in rewrites.database.query("+stock_fix").rules}
     assert rules - set(NEEDED_RULES) == {
-        "differentiable_overwrite",  # These two have tests of their own, below.
+        "differentiable_branches",  # These three have tests of their own.
+        "differentiable_overwrite",
         "hide_unit_axes_from_scan",
         "increment_of_full_rank",  # Without it, `np.add.at` reads out of bounds.
     }

@@ -7,6 +7,7 @@ a line: a function that returns a graph that it matches, or a tuple of such grap
 # ruff: noqa: E501
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from pymc.distributions.dist_math import check_parameters as checked
@@ -73,6 +74,7 @@ EXAMPLES = {
     "collapse_written_constant": lambda: (m[1:].set(np.ones((2, 1)) * TIMES), x[i].inc([2.0, 2.0])),
     "expand_constant": lambda: pt.outer(a, b) + TIMES[:, None],
     "differentiable_overwrite": lambda: x[i].set(y),
+    "differentiable_branches": lambda: pytensor.ifelse(s > 0, x[n] * s, x.sum()),
     "mask_as_positions": lambda: (m[np.array([True, False, True]), i], m[np.array([True, False]), [0, 0]].set(s)),
     "increment_of_full_rank": lambda: a[GROUP[:6].reshape(2, 3)].inc(x),
     "reciprocal_in_full_precision": lambda: pt.exp(pt.reciprocal(x + y)),
