@@ -15,6 +15,7 @@ from rewrites.backends.jax.passes import (
 )
 from rewrites.backends.linkers import our_linkers
 from rewrites.broadcasting.passes import stretch_by_strides, stretch_operands
+from rewrites.collector import later_full_collection
 from rewrites.engine.registries import register, unregister
 from rewrites.engine.rule import Stage
 from rewrites.engine.stages import StageDatabase, StartOfPass
@@ -171,6 +172,7 @@ def enable() -> None:
         wrap_stock_rewrites(undo)
         undo.enter_context(our_linkers())
         watch_samplers(undo)
+        undo.enter_context(later_full_collection())
         _undo = undo.pop_all()
 
 

@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from pytensor.raise_op import Assert
 
 import rewrites
 from benchmarks.density import NumbaDensity
@@ -29,6 +30,7 @@ def compile_for(name, outputs):
 
 
 def result_types(function):
+    function.vm.jit_fn(POINT, *(v.get_value() for v in function.get_shared()))
     kind = function.vm.jit_fn.nopython_signatures[0].return_type
     return [type(each) for each in kind]
 
@@ -45,7 +47,6 @@ def test_nutpie_takes_our_results_and_copies_the_right_values():
 
 def test_other_functions_keep_plain_arrays():
     function = compile_for("x", lambda x: [x.sum(), 2 * x])
-    function.vm.jit_fn(POINT)
     assert result_types(function) == [numba.types.Array] * 2
 
 
@@ -80,3 +81,14 @@ def test_the_trace_holds_the_deterministics():
     trace = nutpie.sample(compiled, draws=20, tune=20, chains=1, progress_bar=False)
     level, fitted = (trace.posterior[name].values for name in ("level", "fitted"))
     np.testing.assert_array_equal(fitted, level[..., [0, 2, 1, 1]])
+
+
+def test_nutpie_catches_an_error_of_a_kernel_that_is_inlined():
+    with pm.Model() as checked:
+        level = pm.Flat("level", shape=3)
+        pm.Potential("squares", -Assert()(level**2, level[0] < 1).sum())
+    with rewrites.enabled():
+        density = NumbaDensity(checked, frozen=False)
+    assert density(POINT)[0] == -5.25
+    assert np.isnan(density(POINT + 1)[0])
+    assert not density._compiled.logp_func.vm.jit_fn.signatures
