@@ -3,6 +3,7 @@
 import rewrites.rules  # noqa: F401
 from rewrites.broadcasting import numpy_broadcasting
 from rewrites.engine.database import database
+from rewrites.engine.limits import Limit
 from rewrites.engine.replacements import RuleError
 from rewrites.engine.rule import Stage, rule
 from rewrites.explain import Explanation, explain
@@ -13,6 +14,7 @@ from rewrites.verify import VerificationError, verify
 
 __all__ = [
     "Explanation",
+    "Limit",
     "RuleError",
     "Stage",
     "VerificationError",

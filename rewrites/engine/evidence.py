@@ -60,6 +60,11 @@ class Evidence:
         #: The work that the replacement from `cheapest` saves.
         self.saving = 0.0
 
+    @property
+    def may_be_differentiated(self) -> bool:
+        """Whether a gradient may yet be taken, as it cannot be of a function's graph."""
+        return self.fgraph.update_mapping is None
+
     def shape(self, variable: Variable) -> Shape:
         """Return a tuple of ints where lengths are known, and else of sizes."""
         return self._facts.shape(variable)

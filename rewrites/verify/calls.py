@@ -10,6 +10,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
+from rewrites.verify.outcomes import large_offset
 from shape_infer.probes import Measure
 from shape_infer.queries import survey_of
 from shape_infer.sizes import SizeLike, Symbol, evaluate, symbols_of
@@ -34,6 +35,9 @@ _REALS: list[Callable[[np.random.Generator, int], np.ndarray]] = [
     lambda rng, n: rng.uniform(0.2, 3, n),
     lambda rng, n: rng.normal(size=n),
     lambda rng, n: rng.integers(-2, 3, n),
+    lambda rng, n: rng.choice([0, 0, rng.uniform(0.2, 3)], n),
+    lambda rng, n: rng.choice([-np.inf, np.inf, 0, -1.5, 0.5, 2], n),
+    lambda rng, n: rng.normal(size=n),  # This last one is moved far from 0.
 ]
 
 
@@ -139,6 +143,8 @@ def _entries(
         if draw(st.booleans()):
             style = draw(st.integers(0, len(_REALS) - 1))
         entries = _REALS[style](rng, size)
+        if style == len(_REALS) - 1:
+            entries += large_offset(x.type.dtype)
         if kind == "c":
             entries = entries + 1j * rng.normal(size=size)
     return entries.astype(x.type.dtype).reshape(shape)

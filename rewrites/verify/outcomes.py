@@ -15,6 +15,16 @@ type Outcome = list[Any] | Exception
 _REFUSALS = (ValueError, IndexError, AssertionError)
 
 
+def large_offset(dtype: Any) -> float:
+    """Return a number whose rounding is well within the tolerance, unlike its square's."""
+    return 10.0 ** (2 * np.finfo(dtype).precision // 5)
+
+
+def is_extreme(argument: np.ndarray) -> bool:
+    is_real = argument.dtype.kind in "fc"
+    return is_real and bool((abs(argument) > large_offset(argument.dtype) / 2).any())
+
+
 def outcome_of(function: Callable[..., Any], arguments: Sequence[Any]) -> Outcome:
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         try:
@@ -24,9 +34,12 @@ def outcome_of(function: Callable[..., Any], arguments: Sequence[Any]) -> Outcom
 
 
 def difference(
-    before: Outcome, after: Outcome, tolerance: float, keep_nan: bool
+    before: Outcome, after: Outcome, is_wrong: Callable[[int, Any, Any], bool]
 ) -> str | None:
-    """Say how the second outcome is wrong, or return None if it is right."""
+    """Say how the second outcome is wrong, or return None if it is right.
+
+    `is_wrong` judges the floats of one output, by its position and both values.
+    """
     if isinstance(before, Exception):
         if not isinstance(after, Exception):
             return "an error is lost"
@@ -36,23 +49,15 @@ def difference(
         # PyTensor forbids this broadcast, though its indexing ops let it through.
         is_due = isinstance(after, ShapeError) and ONLY_STATIC_ONES in str(after)
         return None if is_due else "a valid call raises"
-    for old, new in zip(map(np.asarray, before), map(np.asarray, after), strict=True):
+    for k, pair in enumerate(zip(before, after, strict=True)):
+        old, new = map(np.asarray, pair)
         if old.dtype != new.dtype:
             return "the dtypes differ"
         if old.shape != new.shape:
             return "the shapes differ"
-        if not _is_close(old, new, tolerance, keep_nan):
+        if is_wrong(k, old, new) if old.dtype.kind in "fc" else (old != new).any():
             return "the values differ"
     return None
-
-
-def _is_close(
-    old: np.ndarray, new: np.ndarray, tolerance: float, keep_nan: bool
-) -> bool:
-    if old.dtype.kind not in "fc":
-        return np.array_equal(old, new)
-    close = np.isclose(new, old, rtol=tolerance, atol=tolerance, equal_nan=True)
-    return bool(np.all(close if keep_nan else close | np.isnan(old)))
 
 
 def show(outcome: Outcome) -> str:

@@ -13,7 +13,8 @@ from pytensor.graph.traversal import apply_ancestors
 from rewrites.engine.database import database
 from rewrites.engine.rule import Rule
 from rewrites.verify.graphs import random_graphs
-from rewrites.verify.outcomes import difference, outcome_of, show, show_value
+from rewrites.verify.judging import Call
+from rewrites.verify.outcomes import show, show_value
 from rewrites.verify.trials import Example, Rewrite, Trial
 
 #: How many random graphs are tried for each one that is asked for.
@@ -48,7 +49,7 @@ def verify(
     calls: int = 50,
     seed: int = 0,
 ) -> Report:
-    """Compare values, shapes, dtypes and errors before and after rewriting.
+    """Compare values, gradients, shapes, dtypes and errors before and after rewriting.
 
     `subject` is a rule or its name, or any PyTensor rewrite or rewrite database. It is
     applied to each of `examples`, or without any to at most `graphs` random graphs. Or
@@ -164,14 +165,10 @@ class _Judge:
     def _problem(self, arguments: Sequence[Any]) -> str | None:
         is_valid = False
         for trial in self.trials:
-            before = outcome_of(trial.before, arguments)
-            after = outcome_of(trial.after, arguments)
-            if problem := difference(before, after, self._tolerance, trial.keeps_nan):
-                return (
-                    f"{self.name}, {trial.setting}: {problem}\n"
-                    f"  before: {show(before)}\n  after:  {show(after)}"
-                )
-            is_valid |= not isinstance(after, Exception)
+            call = Call(trial, arguments, self._tolerance)
+            if problem := call.problem():
+                return f"{self.name}, {trial.setting}: {problem}"
+            is_valid |= call.is_valid
         self.report.valid_calls += is_valid
         self.report.invalid_calls += not is_valid
         return None

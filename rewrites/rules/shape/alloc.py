@@ -67,7 +67,11 @@ def elemwise_of_alloc(node: Apply, facts: Evidence) -> list[Variable] | None:
         x.owner.inputs[0] if isinstance(x.owner_op, Alloc) else x for x in node.inputs
     ]
     results = node.op.make_node(*small).outputs
-    return [
-        broadcast_like(result, out, facts)
-        for result, out in zip(results, node.outputs, strict=True)
-    ]
+    pairs = list(zip(results, node.outputs, strict=True))
+    if facts.may_be_differentiated and any(
+        new.dtype[0] == "f" and new.broadcastable != old.broadcastable
+        for new, old in pairs
+    ):
+        # With no entries, f would still be computed once, and its NaN reach the gradient.
+        facts.require(facts.size(node.outputs[0]) > 0)
+    return [broadcast_like(new, old, facts) for new, old in pairs]

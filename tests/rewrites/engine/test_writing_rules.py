@@ -3,16 +3,19 @@
 import io
 
 import numpy as np
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.compile.debug.profiling import ProfileStats
+from pytensor.graph import rewrite_graph
 from pytensor.tensor.extra_ops import CumOp
 
 import rewrites
 import shape_infer
 from rewrites import RuleError
 from rewrites.engine import journal
+from rewrites.rules import ORDER
 
 PYTHON = pytensor.Mode("py", "fast_run")
 X = shape_infer.tensor("x", (shape_infer.Dim("n", max=1),))
@@ -125,3 +128,65 @@ def test_teaching_an_op():
     assert function(np.ones(4)).shape == (2, 2)
     with pytest.raises(shape_infer.ShapeError, match="Pairs: x has the odd length 3"):
         function(np.ones(3))
+
+
+def test_a_rule_may_be_excluded_before_it_is_defined():
+    fired(X.cumsum(), PYTHON.excluding("short_cumsum"))
+    define()
+    assert "short_cumsum" in fired(X.cumsum())
+
+
+def test_a_pass_may_be_excluded_before_enabling():
+    rewrites.disable()
+    fired(X + 1, PYTHON.excluding("shapeproof_kernels", "shapeproof_stable_rules"))
+    rewrites.enable()
+    assert "useless_slice" in fired(X[: X.shape[0]])
+
+
+def test_an_early_rule_sees_the_negation_that_pymc_has_respelled():
+    seen = []
+
+    @rewrites.rule(pt.tanh, stages=[rewrites.Stage.EARLY])
+    def look(node, facts):
+        seen.append(node.inputs[0].owner_op)
+
+    with pm.Model() as model:
+        pm.Normal("y", pt.tanh(-pm.Flat("a")), observed=0.5)
+    pm.pytensorf.rewrite_pregrad(model.logp())
+    assert pt.neg in seen
+
+
+def test_our_rules_are_tried_in_the_stated_order_and_a_users_last():
+    define()
+    modules = [rule.function.__module__ for rule in rewrites.database.in_order()]
+    stated = [f"rewrites.rules.{name}" for name in ORDER]
+    assert list(dict.fromkeys(modules))[: len(stated)] == stated
+    assert not [name for name in set(modules) - set(stated) if "rewrites.rules" in name]
+    assert modules[-1] == __name__
+
+
+def test_a_users_rule_asks_for_ranges_and_data_and_states_each_kind_of_condition():
+    x, c = pt.vectors("x", "c")
+
+    @rewrites.rule(pattern=pt.maximum(x, c), stages=[rewrites.Stage.EARLY])
+    def needless_floor(x, c, facts):
+        if (floor := facts.data(c)) is None:
+            return None
+        facts.within(rewrites.Limit("floors", 3), floor.size)
+        facts.require(facts.range(x).low >= floor.max(), "x is above the floor")
+        facts.worth(facts.size(x) > 1, "x is long")
+        return x
+
+    def outcome(x, floor):
+        with journal.recording() as events:
+            rewrite_graph(
+                pt.maximum(floor, x), ["canonicalize", "stabilize"], clone=True
+            )
+        event = next(each for each in events if each.rule == "needless_floor")
+        return event.kind and event.kind.name, event.unproved or event.proved[0]
+
+    v, w = pt.vector("v", shape=(2,)), pt.vector("w", shape=(4,))
+    assert outcome(pt.exp(v), [0, -1]) == (None, "Exp(v) is in [0, inf] or NaN")
+    assert outcome(pt.exp(v), [0, 1]) == ("RIGHT", "x is above the floor")
+    assert outcome(pt.exp(v[:1]), [0]) == ("WORTHWHILE", "x is long")
+    assert outcome(pt.exp(w), -np.arange(4)) == ("LIMIT", "at most 3 floors, not 4")
