@@ -11,12 +11,12 @@ from rewrites.engine.inner_graphs import replace_op
 
 
 class _Scatter(AdvancedIncSubtensor):
-    """``np.add.at`` misreads a vector that it has to broadcast against a matrix."""
+    """Broadcasts the value first. Python may refuse to, and ``np.add.at`` misreads it."""
 
     def perform(self, node: Apply, inputs: list[Any], outputs: Any) -> None:
         x, y, *index = inputs
-        if x.ndim == len(index) == 1 and np.ndim(index[0]) > 1:
-            y = np.broadcast_to(y, index[0].shape).copy()
+        if self.idx_list == (0,):
+            y = np.broadcast_to(y, x[index[0]].shape).copy()
         super().perform(node, [x, y, *index], outputs)
 
 

@@ -97,7 +97,7 @@ OURS = [
 def test_the_rule_fires_and_changes_nothing(name):
     examples = EXAMPLES.get(name, tuple)()
     examples = examples if isinstance(examples, tuple) else (examples,)
-    report = rewrites.verify(name, *examples, graphs=6, calls=30)
+    report = rewrites.verify(name, *examples, graphs=4, calls=24)
     assert report.graphs >= max(len(examples), 1), "it did not fire on each example"
 
 

@@ -6,6 +6,7 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.compile import optdb
+from pytensor.gradient import disconnected_grad
 from pytensor.graph import Constant
 from pytensor.graph.rewriting.basic import (
     MergeOptimizer,
@@ -18,6 +19,7 @@ from pytensor.tensor.shape import Shape
 
 import rewrites
 from rewrites import VerificationError, verify
+from rewrites.engine.patterns import Pattern
 from rewrites.engine.rule import Rule
 
 x, y = pt.vectors("x", "y")
@@ -207,3 +209,42 @@ def test_branches_draws_and_other_linkers():
     assert verify(
         "useless_slice", x[: x.size] + y, linker="numba", calls=10
     ).valid_calls
+
+
+def wrong(pattern, replacement):
+    return Rule(replacement, (), Pattern(pattern))
+
+
+def test_catches_a_gradient_that_is_cut():
+    with pytest.raises(rewrites.VerificationError, match="the gradients differ"):
+        cut = wrong(pt.tanh(x), lambda x: 2 * pt.sigmoid(2 * disconnected_grad(x)) - 1)
+        rewrites.verify(cut, pt.tanh(x))
+
+
+def test_catches_a_gradient_that_is_nan_at_zero_only():
+    with pytest.raises(rewrites.VerificationError, match=r"(?s)gradients differ.*nan"):
+        rewrites.verify(wrong(x**3, lambda x: x * pt.sqrt(pt.sqr(x * x))), x**3)
+
+
+def test_catches_what_only_an_infinity_shows():
+    def as_a_ratio(x):
+        return x / (1 + abs(x))
+
+    written = pt.sign(x) * (1 - 1 / (1 + abs(x)))
+    with pytest.raises(rewrites.VerificationError, match=r"(?s)values differ.*inf"):
+        rewrites.verify(wrong(written, as_a_ratio), written, calls=200)
+
+
+def test_catches_digits_lost_at_a_large_offset_but_not_digits_gained():
+    short, long = (x - y) ** 2, x * x - 2 * x * y + y * y
+    with pytest.raises(rewrites.VerificationError, match="the values differ"):
+        expand = wrong(short, lambda x, y: x * x - 2 * x * y + y * y)
+        rewrites.verify(expand, short, calls=200)
+    assert rewrites.verify(
+        wrong(long, lambda x, y: (x - y) ** 2), long, calls=200
+    ).graphs
+
+
+def test_another_slope_at_a_kink_is_no_false_alarm():
+    other = wrong(abs(x), lambda x: pt.switch(x < 0, -x, x))
+    assert rewrites.verify(other, abs(x), calls=100).valid_calls

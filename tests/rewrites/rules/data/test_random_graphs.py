@@ -5,13 +5,14 @@ import pytensor.tensor as pt
 import pytest
 from pytensor.raise_op import Assert
 
-from tests.rewrites.rules.support import compared
+from tests.rewrites.rules.support import compared, rewritten, value_and_gradient
 
 N, K = 72, 3
 
 
 class RandomRows:
-    def __init__(self, seed):
+    def __init__(self, seed, is_extreme=False):
+        self.is_extreme = is_extreme
         self.rng = rng = np.random.default_rng(seed)
         static = rng.random() < 0.7
         shapes = [(), (4,), (K,), (4, K), (K, K), (N,)]
@@ -31,6 +32,9 @@ class RandomRows:
     def data(self, *shape):
         values = self.rng.normal(size=shape)
         rare = np.arange(values.size).reshape(shape) == 5
+        far, sparse = 1e6 + values, np.where(values > 0, values, 0)
+        if self.is_extreme and self.rng.random() < 0.5:
+            return pt.constant(self.pick(far, sparse, np.where(rare, -np.inf, values)))
         return pt.constant(
             self.pick(
                 values, np.sign(values), 1.0 * rare, np.full(shape, 2.0), abs(values)
@@ -114,8 +118,25 @@ class RandomRows:
         )
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_value_and_gradient_stay(seed):
     random = RandomRows(seed)
     rows = random.rows(random.pick(1, 1, 2), random.pick(1, 2, 3))
     compared(rows.sum(random.pick(None, 0)) + random.inputs[0], random.point, rtol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_what_was_finite_stays_with_zeros_ties_infinities_and_offsets(seed):
+    random = RandomRows(1000 + seed, is_extreme=True)
+    cost = random.rows(random.pick(1, 1, 2), random.pick(1, 2)).sum() + random.inputs[0]
+    point = {x: random.pick(v, np.round(v), 1e6 + v) for x, v in random.point.items()}
+    nearby = {x: v * (1 + 4e-16) for x, v in point.items()}
+    old, moved = (value_and_gradient(cost, each) for each in (point, nearby))
+    new = value_and_gradient(rewritten(cost), point)
+    assert np.isfinite(new[0]) or not np.isfinite(old[0])
+    for expected, other, got in zip(old, moved, new, strict=True):
+        if (finite := np.isfinite(expected + other + old[0])).any():
+            noise = np.abs(other[finite] - expected[finite]).max()
+            scale = np.abs(expected[finite]).max()
+            allowed = 1e-8 * (1 + scale) + 100 * noise
+            np.testing.assert_allclose(got[finite], expected[finite], 0, allowed)

@@ -3,7 +3,11 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.compile.mode import Mode
+from pytensor.gradient import zero_grad
+from pytensor.graph import FunctionGraph
 
+from rewrites.guard.ops import anchored
+from shape_infer import facts_of
 from shape_infer.facts.ranges import NAN, Interval, Ranges
 
 inf = np.inf
@@ -98,3 +102,25 @@ def test_a_deep_graph_is_not_walked_to_its_end():
     for _ in range(2000):
         x = pt.sigmoid(x)
     assert Ranges()(x).low > 0.5
+
+
+@pytest.mark.parametrize(
+    "through",
+    [
+        pt.sort,
+        lambda p: p.repeat(2),
+        lambda p: anchored(p, [pt.constant(True)]),
+        zero_grad,
+    ],
+)
+def test_a_range_passes_through_ops_that_only_move_entries(through):
+    assert Ranges()(through(pt.sigmoid(pt.dvector()))) == Interval(0, 1, nan=True)
+
+
+def test_the_ranges_of_a_graph_follow_its_changes():
+    x = pt.dvector()
+    fgraph = FunctionGraph([x], [2 * (inner := pt.sigmoid(x))], clone=False)
+    ranges = facts_of(fgraph).ranges
+    assert ranges(fgraph.outputs[0]).low == 0
+    fgraph.replace(inner, pt.tanh(x))
+    assert ranges(fgraph.outputs[0]).low == -2
