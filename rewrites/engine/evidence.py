@@ -14,6 +14,7 @@ from shape_infer import facts_of
 from shape_infer.facts.data import data_of, number_of
 from shape_infer.facts.groups import Column, Groups, distinct
 from shape_infer.facts.known import Shape
+from shape_infer.facts.matrices import Matrix
 from shape_infer.facts.ranges import Interval
 from shape_infer.probes import Measure
 from shape_infer.sizes import ClaimLike, SizeLike, Symbol
@@ -106,6 +107,11 @@ class Evidence:
         """Return bounds on every entry, and whether one may be NaN."""
         self.consulted.append((variable, interval := self.ranges(variable)))
         return interval
+
+    def matrix(self, variable: Variable) -> Matrix:
+        """Return what is proved of a matrix: its symmetry, zeros, rank and factors."""
+        self.consulted.append((variable, matrix := Matrix(variable, self.fgraph)))
+        return matrix
 
     def holds(self, test: Variable) -> bool | None:
         """Say whether every entry is true, or every entry false; None if unknown."""
