@@ -14,6 +14,7 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.symbolic import FusibleSymbolicOp, FusibleSymbolicOpDerivative
 
 from rewrites.guard import is_guarded
+from rewrites.linalg.triangular import TriangularOp
 from shape_infer import upstream
 
 
@@ -33,7 +34,9 @@ class SimplifyInnerGraphs(GraphRewriter):
     @staticmethod
     def _applies_to(op: Op) -> bool:
         is_simple = isinstance(op, FusibleSymbolicOp | FusibleSymbolicOpDerivative)
-        if is_simple or not isinstance(op, Scan | OpFromGraph):
+        if is_simple or isinstance(op, TriangularOp):
+            return False
+        if not isinstance(op, Scan | OpFromGraph):
             return False
         return not any(isinstance(var.type, RandomType) for var in op.inner_inputs)
 

@@ -22,6 +22,10 @@ ORDER = (
     "data.repeats",
     "data.sums",
     "shape.constants",
+    "linalg.eigenvectors",
+    "linalg.distances",
+    "linalg.entries",
+    "linalg.cholesky",
 )
 
 database.order = [import_module(f"{__name__}.{name}").__name__ for name in ORDER]

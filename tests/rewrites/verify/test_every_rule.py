@@ -15,6 +15,7 @@ from pymc.distributions.dist_math import check_parameters as checked
 import rewrites
 from rewrites.guard.ops import Check, anchored
 from rewrites.guard.stretch import Stretch, SumTo
+from rewrites.linalg.kronecker import KroneckerDensity
 from tests.support import scan
 
 N = 120
@@ -27,6 +28,13 @@ a, b = (pt.vector(name, shape=(3,)) for name in "ab")
 m, s = pt.matrix("m"), pt.scalar("s")
 i, n = pt.lvector("i"), pt.lscalar("n")
 one = pt.vector("one", shape=(1,))
+GAPS = np.abs(np.arange(20.0)[:, None] - np.arange(20))
+
+
+def density(covariance):
+    factor, y = pt.linalg.cholesky(covariance), X[: covariance.type.shape[0], 0]
+    white = pt.linalg.solve_triangular(factor, y, lower=True)
+    return (white**2).sum() + pt.log(pt.diagonal(factor)).sum()
 
 
 # fmt: off
@@ -73,6 +81,15 @@ EXAMPLES = {
     "collapse_constant": lambda: (m + np.repeat(TIMES[:, None], 3, 1), m * np.tile(TIMES, (3, 1))),
     "collapse_written_constant": lambda: (m[1:].set(np.ones((2, 1)) * TIMES), x[i].inc([2.0, 2.0])),
     "expand_constant": lambda: pt.outer(a, b) + TIMES[:, None],
+    "slope_at_repeated_eigenvalues": lambda: pt.grad((pt.linalg.eigh(k := pt.diag(3 * TIMES**2) + pt.tanh(pt.outer(a, b)) / 9)[1][0] ** 2) @ TIMES, k),
+    "tabulate_distances": lambda: (u := X[:4, :1] * pt.tanh(s)) ** 2 - 2 * u * u.T + u.T**2,
+    "distinct_entries": lambda: pt.sin(pt.exp(pt.tanh(s) * GAPS)),
+    "one_triangle": lambda: pt.linalg.cholesky(pt.exp(-GAPS * (2 + pt.tanh(s)))),
+    "low_rank_density": lambda: density((w := pt.tanh(a) * X[:48]) @ w.T + pt.eye(48)),
+    "kronecker_density": lambda: density(pt.linalg.kron(pt.exp(-GAPS[:6, :6]), pt.exp(-GAPS[:8, :8] * (2 + pt.tanh(s))))),
+    "dense_kronecker_for_jax": lambda: KroneckerDensity()(*[pt.eye(2) * (2 + pt.tanh(s))] * 2, pt.ones(()), pt.ones((1, 4)))[1],
+    "density_in_closed_form": lambda: density(pt.tanh(pt.outer(a, b)) + 4 * np.eye(3)),
+    "factor_times_vector": lambda: pt.linalg.cholesky(pt.exp(-GAPS * (2 + pt.tanh(s)))) @ X[:20, 0],
     "differentiable_overwrite": lambda: x[i].set(y),
     "differentiable_branches": lambda: pytensor.ifelse(s > 0, x[n] * s, x.sum()),
     "mask_as_positions": lambda: (m[np.array([True, False, True]), i], m[np.array([True, False]), [0, 0]].set(s)),

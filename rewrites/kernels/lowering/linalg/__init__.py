@@ -4,4 +4,4 @@
 tiny matrices, and `lapack` as calls, for all others.
 """
 
-from rewrites.kernels.lowering.linalg import constructors, ops  # noqa: F401
+from rewrites.kernels.lowering.linalg import constructors, eigen, ops, triangular  # noqa: F401
