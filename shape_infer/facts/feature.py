@@ -111,7 +111,12 @@ class Facts(Feature):
 
     def groups(self, columns: Iterable[Column], rows: np.ndarray) -> Groups:
         """Group those of `rows` on which all columns agree, bit for bit."""
-        return Groups.of((self.cached(row_labels, *c)[rows] for c in columns), rows)
+        keys = []
+        for column in columns:
+            keys.append(labels := self.cached(row_labels, *column))
+            if labels.max(initial=-1) == len(labels) - 1:  # No two rows are equal.
+                return Groups(rows, np.arange(len(rows)))
+        return Groups.of((labels[rows] for labels in keys), rows)
 
     def proves(self, claim: ClaimLike) -> bool:
         return self.assumptions.prove(claim) is Verdict.ALWAYS

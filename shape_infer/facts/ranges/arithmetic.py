@@ -128,6 +128,8 @@ def _wave(real: Float, x: Interval) -> Interval:
     return Interval(-1, 1, x.nan or x.unbounded)
 
 
+_NEGATED_ERFC = Increasing(lambda x: scipy.special.erfc(-x), least=0, greatest=2)
+
 # Each of these gives NaN if an operand is NaN.
 STRICT: dict[type, Callable[..., Interval]] = {
     ps.Add: _folded(_add),
@@ -147,11 +149,16 @@ STRICT: dict[type, Callable[..., Interval]] = {
     ps.Sqrt: Increasing(np.sqrt, least=0, start=0),
     ps.Tanh: Increasing(np.tanh, least=-1, greatest=1),
     ps.Erf: Increasing(lambda x: scipy.special.erf(x), least=-1, greatest=1),
+    ps.Erfc: lambda real, x: _NEGATED_ERFC(real, _negate(real, x)),
     ps.Sigmoid: Increasing(lambda x: scipy.special.expit(x), least=0, greatest=1),
     ps.Softplus: Increasing(lambda x: np.logaddexp(0, x), least=0),
 }
 LENIENT: dict[type, Callable[..., Interval]] = {
     ps.Pow: _power,
+    **dict.fromkeys(
+        (ps.GammaInc, ps.GammaIncC, ps.BetaInc),
+        lambda real, *_: Interval(0, 1, nan=True),
+    ),
     ps.Maximum: _choose(max),
     ps.Minimum: _choose(min),
     ps.Identity: lambda real, x: x,

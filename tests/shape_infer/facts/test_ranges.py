@@ -13,6 +13,7 @@ from shape_infer.facts.ranges import NAN, Interval, Ranges
 inf = np.inf
 UNARY = [
     *(pt.exp, pt.expm1, pt.log, pt.log1p, pt.sqrt, pt.tanh, pt.erf, pt.sigmoid),
+    pt.erfc,
     *(pt.softplus, pt.neg, pt.abs, pt.sqr, pt.sin, pt.reciprocal, pt.isnan, pt.isinf),
     lambda x: x**2,
     lambda x: x.astype("float32"),
@@ -22,6 +23,7 @@ BINARY = [
     *(pt.add, pt.sub, pt.mul, pt.true_div, pt.maximum, pt.minimum),
     *(pt.lt, pt.le, pt.gt, pt.ge, pt.eq, pt.neq),
     lambda x, y: x.astype("float64") ** y,
+    lambda x, y: pt.gammainc(x.astype("float64"), y),
     lambda x, y: pt.switch(x > y, x, y),
     lambda x, y: pt.add(1 - x.astype("float64"), y, x),
 ]
