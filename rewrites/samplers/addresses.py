@@ -12,6 +12,9 @@ import numpy as np
 from numba.core import types
 from pytensor.compile.executor import Function
 
+from rewrites.reuse.template import Template
+from rewrites.samplers.direct import Direct, direct
+
 _DOUBLES = types.CPointer(types.float64)
 
 _DENSITY = """
@@ -46,7 +49,7 @@ def entry(n, length, x, out, data):
 
 
 class CFunction:
-    """A function of a point and some arrays, at an `address`."""
+    """A function of a point and some arrays, which numba compiles."""
 
     def __init__(self, function: Function, source: str, word: int, *kinds: Any) -> None:
         from nutpie.compile_pymc import address_as_void_pointer
@@ -80,9 +83,13 @@ class CFunction:
         return np.array(words, np.int64)
 
 
-def c_density(function: Function) -> CFunction:
-    return CFunction(function, _DENSITY, 0, types.uint64, *[_DOUBLES] * 3)
+def c_density(template: Template) -> Direct | CFunction:
+    found = direct([*template.inputs, *template.arrays], template.outputs, "density")
+    kinds = types.uint64, _DOUBLES, _DOUBLES, _DOUBLES
+    return found or CFunction(template.function, _DENSITY, 0, *kinds)
 
 
-def c_expand(function: Function) -> CFunction:
-    return CFunction(function, _ROW, 1, types.uint64, types.uint64, _DOUBLES, _DOUBLES)
+def c_expand(template: Template) -> Direct | CFunction:
+    found = direct([*template.inputs, *template.arrays], template.outputs, "trace")
+    kinds = types.uint64, types.uint64, _DOUBLES, _DOUBLES
+    return found or CFunction(template.function, _ROW, 1, *kinds)

@@ -1,9 +1,7 @@
 """The pass that finds nutpie's functions."""
 
 from pytensor.compile.aliasing import alias_root
-from pytensor.compile.ops import deep_copy_op
-from pytensor.graph import FunctionGraph, Variable
-from pytensor.graph.fg import FrozenFunctionGraph
+from pytensor.graph import FunctionGraph
 from pytensor.graph.rewriting.basic import GraphRewriter
 
 from shape_infer.upstream import NUTPIE_POINT
@@ -16,21 +14,13 @@ class HandOverResults(GraphRewriter):
         first = [variable.name for variable in fgraph.inputs[:1]]
         if fgraph.update_mapping is None or first != [NUTPIE_POINT]:
             return
-        from rewrites.samplers.nutpie_results import Handover  # It loads numba.
+        # These load numba.
+        from rewrites.kernels.op import copied
+        from rewrites.samplers.nutpie_results import Handover
 
         results = fgraph.outputs[: len(fgraph.outputs) - len(fgraph.update_mapping)]
         # PyTensor would add these copies after the handover, and so undo it.
-        results = [v if alias_root(v).owner else _copied(v) for v in results]
+        results = [v if alias_root(v).owner else copied(v) for v in results]
         for k, new in enumerate(Handover(len(results)).make_node(*results).outputs):
             client = fgraph.get_output_client(k)
             fgraph.change_node_input(*client, new, "shapeproof_handover")
-
-
-def _copied(result: Variable) -> Variable:
-    """A kernel compiles in a tenth of the time that numba takes for a copy."""
-    from rewrites.kernels.op import Kernel
-
-    if result.type.dtype != "float64":
-        return deep_copy_op(result)
-    inner = result.type()
-    return Kernel(FrozenFunctionGraph.from_io([inner], [inner]))(result)

@@ -65,7 +65,7 @@ def nutpie_model(
         (row_template, row_arrays, c_expand),
     ):
         if template not in _c_functions:
-            _c_functions[template] = wrap(template.function)
+            _c_functions[template] = wrap(template)
         functions.append(_c_functions[template])
         tables.append(functions[-1].user_data(arrays))
     return upstream.compiled_pymc_model(
@@ -75,7 +75,7 @@ def nutpie_model(
         functions,
         user_data=np.array([table.ctypes.data for table in tables], np.int64),
         alive=(tables, logp_arrays, row_arrays),
-        graphs=(logp_template.function, row_template.function),
+        graphs=(logp_template, row_template),
     )
 
 

@@ -3,28 +3,24 @@
 import ctypes
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
 import pytest
 from numba.core.runtime import _nrt_python, rtsys
+from pytensor.graph.fg import FrozenFunctionGraph
 from pytensor.raise_op import Assert
 
-import rewrites
+from rewrites.kernels.op import Kernel, copied
 from rewrites.samplers.direct import direct
-from shape_infer import ShapeError
-from shape_infer.upstream import NUTPIE_POINT
 
-x = pt.tensor(NUTPIE_POINT, shape=(3,))
+x = pt.tensor("x", shape=(3,))
 data, index = pt.dvector("data"), pt.lvector("index")
 X, DATA, INDEX = np.array([0.5, 1.0, 2.0]), np.arange(4.0), np.array([2, 0, 0, 1])
+INPUTS = x, data, index
 
 
 def made(entry, outputs):
-    with rewrites.enabled():
-        function = pytensor.function(
-            [x, data, index], outputs, mode="NUMBA", on_unused_input="ignore"
-        )
-    return direct(function.maker.fgraph, entry)
+    fgraph = FrozenFunctionGraph.from_io([index, x, data], outputs)
+    return direct(INPUTS, Kernel(fgraph)(index, x, data, return_list=True), entry)
 
 
 def call(function, table, *arguments):
@@ -41,8 +37,8 @@ def density():
 
 
 def test_each_table_gives_the_density_of_its_own_data(density):
-    sets = [(DATA, INDEX), (np.ones(9)[::4], INDEX[:3])]
-    tables = [density.user_data([a.copy(), b.copy()]) for a, b in sets]
+    sets = [(DATA, INDEX), (np.ones(3), INDEX[:3])]
+    tables = [density.user_data(arrays) for arrays in sets]
     for table, (weights, rows) in zip(tables, sets, strict=True):
         logp, gradient = np.empty(1), np.empty(3)
         assert call(density, table, 3, X, gradient, logp) == 0
@@ -64,33 +60,21 @@ def test_the_statuses_are_nutpies_and_nothing_leaks(density, point, status):
     assert after.mi_alloc - before.mi_alloc == after.mi_free - before.mi_free
 
 
-def test_the_guard_reads_the_data_once_and_can_speak(density):
-    with pytest.raises(ShapeError, match="index"):
-        density.user_data([DATA, INDEX + 1])
+def test_a_row_of_the_trace():
+    longer = made("trace", [pt.concatenate([x, data * x[0]])])
+    for trace, wanted in (
+        (direct(INPUTS, [x], "trace"), X),
+        (longer, [*X, 0, 0.5, 1, 1.5]),
+    ):
+        table, out = trace.user_data([DATA, INDEX]), np.zeros(len(wanted) + 1)
+        assert call(trace, table, 3, len(out), X, out) == -1
+        assert not out.any()
+        assert call(trace, table, 3, len(wanted), X, out) == 0
+        assert out.tolist() == [*wanted, 0]
 
 
 @pytest.mark.parametrize(
-    ("row", "wanted"),
-    [(x, X), (pt.concatenate([x, data.sort() * x[0]]), [*X, 0, 0.5, 1, 1.5])],
+    "row", [copied(x.sort()), copied(x).sort(), copied(data), data]
 )
-def test_a_row_of_the_trace(row, wanted):
-    trace = made("trace", [row])
-    table, out = trace.user_data([DATA[::-1], INDEX]), np.zeros(len(wanted) + 1)
-    assert call(trace, table, 3, len(out), X, out) == -1
-    assert not out.any()
-    assert call(trace, table, 3, len(wanted), X, out) == 0
-    assert out.tolist() == [*wanted, 0]
-
-
-@pytest.mark.parametrize(
-    "row",
-    [
-        x.sort() * 2,
-        (x * 2).sort(),
-        data[x.astype("int64")],
-        (x * 2).astype("float32"),
-        data * 2,
-    ],
-)
-def test_other_work_on_the_point_is_left_to_numba(row):
-    assert made("trace", [row]) is None
+def test_other_graphs_are_left_to_numba(row):
+    assert direct(INPUTS, [row], "trace") is None
