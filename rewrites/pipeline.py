@@ -29,6 +29,7 @@ from rewrites.samplers.data import ReadData
 from rewrites.samplers.failed_start import watch_samplers
 from rewrites.samplers.nutpie_functions import HandOverResults
 from rewrites.samplers.ode import CompileEquations
+from rewrites.samplers.reuse import NoteDensity, ReuseCode
 from rewrites.samplers.support import RejectOutsideSupport
 from rewrites.slopes.passes import HoldsDatabase, ReleaseHolds
 from rewrites.stock_fixes import wrap_stock_rewrites
@@ -56,6 +57,8 @@ PASSES = [
     Pass("shapeproof_release_holds", ReleaseHolds(), _GUARDED, -0.7),
     Pass("shapeproof_check_model", CheckModel(), _GUARDED, -0.6),
     Pass("shapeproof_check_model", CheckModel(), _BEFORE_GRADIENT, "canonicalize"),
+    Pass("shapeproof_reuse", ReuseCode(), ("numba",), -0.59),
+    Pass("shapeproof_reuse", NoteDensity(), _BEFORE_GRADIENT, "canonicalize"),
     Pass("shapeproof_present_data", ReadData(), ("fast_run",), -0.58),
     Pass("shapeproof_present_data", ReadData(), _BEFORE_GRADIENT, "canonicalize"),
     Pass("shapeproof_support", RejectOutsideSupport(), _GUARDED, -0.55),

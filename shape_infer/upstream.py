@@ -129,6 +129,18 @@ def meminfo_type() -> Any:
 #: What nutpie calls the one input of both of its functions.
 NUTPIE_POINT = "_unconstrained_point"
 
+#: It rewrites the log density, and compiles it with its gradient, and then the trace.
+NUTPIE_COMPILER = "nutpie.compile_pymc._make_functions"
+
+
+def nutpie_progress(frame: Any) -> tuple[Any, dict[str, Any], list[Any] | None]:
+    """Return `NUTPIE_COMPILER`'s model, its shapes by name, and what the trace adds.
+
+    The last is None until the log density is compiled.
+    """
+    call = frame.f_locals
+    return call["model"], call["shapes"], call.get("remaining_rvs")
+
 
 def compiled_pymc_model(
     model: Any,
@@ -160,7 +172,7 @@ def compiled_pymc_model(
         compiled_logp_func=functions[0],
         compiled_expand_func=functions[1],
         initial_point_func=compile_pymc._rv_dict_to_flat_array_wrapper(
-            compile_pymc._wrap_with_lock(start), names[:count], layout[2][:count]
+            start, names[:count], layout[2][:count]
         ),
         shared_data={"alive": alive},
         shared_var_keys={},

@@ -23,15 +23,19 @@ _FITS = {"pymc.sampling.mcmc.sample", "pymc.sampling.jax.sample_jax_nuts"}
 #: What these compile during a fit ends with it. Other code may keep a function, and
 #: call it on other data.
 _PACKAGES = ("rewrites.", "pytensor.", "pymc.", "nutpie.")
-#: So do a variable's `eval`, and the model that `freeze_model` gives.
-_CACHES = ("pytensor.graph.basic.Variable.eval", "pymc.util.locally_cachedmethod")
+#: So do a variable's `eval`, the model that `freeze_model` gives, and our templates.
+_CACHES = (
+    "pytensor.graph.basic.Variable.eval",
+    "pymc.util.locally_cachedmethod",
+    "rewrites.reuse.",
+)
 
 
 class ReadData(FirstPass):
     """Makes constants of the data, in a graph that serves a single fit."""
 
     def new_outputs(self, outputs: list[Variable]) -> list[Variable]:
-        model = _model_being_fitted()
+        model = model_being_fitted()
         return outputs if model is None else with_present_data(model, outputs)
 
 
@@ -110,7 +114,7 @@ def _data_of(model: Any) -> set[object]:
     }
 
 
-def _model_being_fitted() -> Any:
+def model_being_fitted() -> Any:
     """Return the model, if its sampler compiles and nothing can change its data."""
     for name, frame in callers():
         if not name.startswith(_PACKAGES) or name.startswith(_CACHES):

@@ -1,32 +1,48 @@
 """The two functions that nutpie samples with, as templates that later fits reuse."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile.mode import Mode, get_mode
-from pytensor.graph import FunctionGraph, Variable, clone_replace
+from pytensor.graph import Constant, FunctionGraph, Variable, clone_replace
+from pytensor.graph.traversal import graph_inputs
 
 from rewrites.reuse.template import Template, template_for
 from rewrites.samplers.data import as_plain_tensor
+from shape_infer.upstream import NUTPIE_POINT
 from shape_infer.xtensor import lower_labelled_ops
 
 type Bound = tuple[Template, list[np.ndarray]]
 
 
-def density(model: Any, values: Sequence[Variable], logp: Variable) -> Bound:
+def fixed_values(model: Any, shapes: Mapping[str, Any]) -> dict[Variable, Variable]:
+    """Return a tensor of the given shape for each of the model's value variables."""
+    return {
+        x: pt.tensor(x.name, shape=tuple(map(int, shapes[x.name])), dtype=x.type.dtype)
+        for x in model.value_vars
+    }
+
+
+def is_closed(outputs: Sequence[Variable], values: Iterable[Variable]) -> bool:
+    """Say whether a graph reads only these values and constants."""
+    roots = set(graph_inputs(outputs)).difference(values)
+    return all(isinstance(root, Constant) for root in roots)
+
+
+def density(model: Any, values: Iterable[Variable], logp: Variable) -> Bound:
     """Return the log density and its gradient at a point, from a rewritten `logp`."""
-    return template_for(values, [logp], _with_gradient, _mode(model))
+    return template_for(list(values), [logp], _with_gradient, _mode(model))
 
 
-def record(model: Any, values: Sequence[Variable], others: Sequence[Variable]) -> Bound:
+def record(model: Any, values: Iterable[Variable], others: Sequence[Variable]) -> Bound:
     """Return a row of the trace for a point: the point itself, and then the `others`."""
     row = [as_plain_tensor(x).ravel() for x in others]
-    fgraph = FunctionGraph(values, row, copy_inputs=False)
+    fgraph = FunctionGraph(list(values), row, copy_inputs=False)
     lower_labelled_ops(fgraph)
-    return template_for(values, fgraph.outputs, _as_a_row, _mode(model))
+    return template_for(fgraph.inputs, fgraph.outputs, _as_a_row, _mode(model))
 
 
 def _with_gradient(
@@ -51,7 +67,7 @@ def _as_a_row(
 def _point(values: Sequence[Variable]) -> tuple[Variable, dict[Variable, Variable]]:
     """Return a vector that holds all values, and each value's part of it."""
     ends = np.cumsum([0, *(prod(value.type.shape) for value in values)]).tolist()
-    point = pt.tensor("point", shape=(ends[-1],), dtype="float64")
+    point = pt.tensor(NUTPIE_POINT, shape=(ends[-1],), dtype="float64")
     return point, {
         value: point[start:end].reshape(value.type.shape).astype(value.type.dtype)
         for value, start, end in zip(values, ends, ends[1:], strict=False)

@@ -1,20 +1,19 @@
 """What `nutpie.compile_pymc_model` returns, for one fit, from code that is kept."""
 
 from collections.abc import Collection, Mapping
-from math import prod
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pytensor.tensor as pt
+from pytensor import config
 from pytensor.gradient import NullTypeGradError
-from pytensor.graph import Constant, Variable, rewrite_graph
-from pytensor.graph.traversal import graph_inputs
+from pytensor.graph import Variable, rewrite_graph
 
 from rewrites.reuse.template import Template
 from rewrites.samplers.addresses import c_density, c_expand
 from rewrites.samplers.data import with_present_data
-from rewrites.samplers.densities import density, record
+from rewrites.samplers.densities import density, fixed_values, is_closed, record
+from rewrites.samplers.starts import jittered_start
 from shape_infer import shape_of, upstream
 
 #: Each lives as long as its template.
@@ -25,16 +24,10 @@ def nutpie_model(
     model: Any, var_names: Collection[str] | None, initvals: Mapping | None
 ) -> Any:
     """Return a model for `nutpie.sample`, or None if only PyMC can tell what to do."""
-    from pymc.initial_point import make_initial_point_fn
-
-    start = make_initial_point_fn(
-        model=model, overrides=initvals, jitter_rvs=set(model.free_RVs)
-    )
+    start = jittered_start(model, initvals)
     # An initial value of the wrong shape must not become the variable's shape.
-    unforced = make_initial_point_fn(model=model) if initvals else start
-    values = _values_like(model, unforced(0))
-    if values is None:
-        return None
+    unforced = jittered_start(model) if initvals else start
+    values = fixed_values(model, {k: np.shape(x) for k, x in unforced(0).items()})
     names = {value.name for value in values.values()}
     others = [
         x
@@ -46,18 +39,18 @@ def nutpie_model(
     shapes = {x.name: x.type.shape for x in values.values()}
     shapes |= {x.name: _shape(new) for x, new in zip(others, recorded, strict=True)}
     is_fixed = all(isinstance(n, int) for shape in shapes.values() for n in shape)
-    roots = set(graph_inputs([logp, *recorded])).difference(values.values())
-    if not is_fixed or not all(isinstance(root, Constant) for root in roots):
+    if not is_fixed or not is_closed([logp, *recorded], values.values()):
         return None
 
     passes = ["canonicalize", "stabilize"]
     passes += ["local_remove_check_parameter"] * (not model.check_bounds)
-    logp = rewrite_graph(logp, include=passes)
+    with config.change_flags(traceback__limit=config.traceback__compile_limit):
+        logp = rewrite_graph(logp, include=passes)
     try:
-        logp_template, logp_arrays = density(model, list(values.values()), logp)
+        logp_template, logp_arrays = density(model, values.values(), logp)
     except (NotImplementedError, NullTypeGradError):
         return None  # PyMC has step methods that need no gradient.
-    row_template, row_arrays = record(model, list(values.values()), recorded)
+    row_template, row_arrays = record(model, values.values(), recorded)
 
     functions, tables = [], []
     for template, arrays, wrap in (
@@ -77,17 +70,6 @@ def nutpie_model(
         alive=(tables, logp_arrays, row_arrays),
         graphs=(logp_template, row_template),
     )
-
-
-def _values_like(
-    model: Any, point: Mapping[str, np.ndarray]
-) -> dict[Variable, Variable] | None:
-    """Return a tensor of a fixed shape for each value variable."""
-    values = {}
-    for value in model.value_vars:
-        shape = np.shape(point[value.name])
-        values[value] = pt.tensor(value.name, shape=shape, dtype=value.type.dtype)
-    return values if sum(prod(x.type.shape) for x in values.values()) else None
 
 
 def _shape(x: Variable) -> tuple[Any, ...]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from rewrites.pipeline import enabled
 from rewrites.reuse.kept import compiling
+from rewrites.samplers.failed_start import diagnosing_start
 from rewrites.samplers.nutpie_fit import is_usual, run_nutpie
 from shape_infer import check
 
@@ -30,6 +31,7 @@ def sample(draws: int = 1000, *, model: Any = None, **kwargs: Any) -> Any:
 
             compiled = nutpie_model(model, var_names, kwargs.get("initvals"))
     if compiled is not None:
-        return run_nutpie(compiled, model, draws, **kwargs)
+        with diagnosing_start(model, kwargs.get("initvals")):
+            return run_nutpie(compiled, model, draws, **kwargs)
     with enabled():
         return pm.sample(draws, model=model, **kwargs)
