@@ -82,7 +82,8 @@ class _Reader:
 
 def _kind(variable: Variable) -> Hashable:
     """Return a variable's type, and the marks on it that a rewrite may believe."""
-    marks = vars(variable.tag).items()
+    # Compiling marks a generator as used.
+    marks = (item for item in vars(variable.tag).items() if item[0] != "used")
     return variable.type, *(
         (name, mark)
         for name, mark in marks

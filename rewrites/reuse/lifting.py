@@ -1,7 +1,7 @@
 """Turning a graph's data into inputs, so that one compilation serves other data too."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from rewrites.reuse.roles import (
     role_of,
     value_of,
 )
+from rewrites.slopes.hold import is_held
 from shape_infer import Dim, tensor
 
 type Use = tuple[Apply, int]
@@ -41,7 +42,7 @@ class Lifted:
         for node in nodes:
             for k in range(len(node.inputs)):
                 uses[role_of(node, k)].append((node, k))
-        lifted = self._arrays(uses[Role.ARRAY]) | self._numbers(uses[Role.NUMBER])
+        lifted = self._arrays(uses[Role.ARRAY]) | self._numbers(uses[Role.NUMBER], nodes)
         for role in (Role.LENGTHS, Role.UNIFORM, Role.COUNTING):
             lifted |= {use: self._from_lengths(role, *use) for use in uses[role]}
 
@@ -78,19 +79,23 @@ class Lifted:
         self.slots[slot] = value
         return slot.transpose(*np.argsort(order).tolist())
 
-    def _numbers(self, uses: list[Use]) -> dict[Use, Variable]:
-        """Give each use its own entry, so that equal numbers need not stay equal."""
+    def _numbers(self, uses: list[Use], nodes: list[Apply]) -> dict[Use, Variable]:
+        """Give each use its own entry, so that equal numbers need not stay equal.
+
+        Only nodes that compute the same share one, as they will be merged.
+        """
+        first = _first_alike(nodes)
         by_dtype = defaultdict(list)
-        for node, k in uses:
+        for node, k in dict.fromkeys((first[node], k) for node, k in uses):
             by_dtype[node.inputs[k].type.dtype].append((node, k))
         numbers = {}
-        for dtype, alike in by_dtype.items():
-            slot = tensor("numbers", [len(alike)], dtype)
-            olds = [node.inputs[k] for node, k in alike]
+        for dtype, places in by_dtype.items():
+            slot = tensor("numbers", [len(places)], dtype)
+            olds = [node.inputs[k] for node, k in places]
             self.slots[slot] = np.array([value_of(x).item() for x in olds], dtype)
-            for at, (use, old) in enumerate(zip(alike, olds, strict=True)):
+            for at, (use, old) in enumerate(zip(places, olds, strict=True)):
                 numbers[use] = _like(old, pt.atleast_Nd(slot[at], n=old.type.ndim))
-        return numbers
+        return {(node, k): numbers[first[node], k] for node, k in uses}
 
     def _from_lengths(self, role: Role, node: Apply, k: int) -> Variable:
         old = node.inputs[k]
@@ -129,3 +134,23 @@ class Lifted:
 def _like(old: Variable, new: Variable) -> Variable:
     new = new.astype(old.type.dtype)
     return pt.scalar_from_tensor(new) if isinstance(old.type, ps.ScalarType) else new
+
+
+def _first_alike(nodes: list[Apply]) -> dict[Apply, Apply]:
+    """Map each node to the first with the same op and inputs, holds aside."""
+    same: dict[Variable, Variable] = {}
+    seen: dict[Hashable, Apply] = {}
+
+    def name(x: Variable) -> Hashable:
+        value = value_of(x)
+        if value is not None and value.size == 1:
+            return x.type, value.tobytes()
+        return same.get(x, x)
+
+    first = {}
+    for node in nodes:
+        first[node] = seen.setdefault((node.op, *map(name, node.inputs)), node)
+        same.update(zip(node.outputs, first[node].outputs, strict=True))
+        if is_held(node.outputs[0]):
+            same[node.outputs[0]] = same.get(node.inputs[1], node.inputs[1])
+    return first
