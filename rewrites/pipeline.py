@@ -31,6 +31,7 @@ from rewrites.samplers.nutpie_functions import HandOverResults
 from rewrites.samplers.ode import CompileEquations
 from rewrites.samplers.reuse import NoteDensity, ReuseCode
 from rewrites.samplers.support import RejectOutsideSupport
+from rewrites.samplers.swapped_data import FollowRows
 from rewrites.slopes.passes import HoldsDatabase, ReleaseHolds
 from rewrites.stock_fixes import wrap_stock_rewrites
 from rewrites.stock_fixes.scan import RestoreRowShapes
@@ -61,6 +62,7 @@ PASSES = [
     Pass("shapeproof_reuse", NoteDensity(), _BEFORE_GRADIENT, "canonicalize"),
     Pass("shapeproof_present_data", ReadData(), ("fast_run",), -0.58),
     Pass("shapeproof_present_data", ReadData(), _BEFORE_GRADIENT, "canonicalize"),
+    Pass("shapeproof_swapped_rows", FollowRows(), _BEFORE_GRADIENT, "canonicalize"),
     Pass("shapeproof_support", RejectOutsideSupport(), _GUARDED, -0.55),
     Pass(
         "shapeproof_support", RejectOutsideSupport(), _BEFORE_GRADIENT, "canonicalize"

@@ -139,7 +139,7 @@ def nutpie_progress(frame: Any) -> tuple[Any, dict[str, Any], list[Any] | None]:
     The last is None until the log density is compiled.
     """
     call = frame.f_locals
-    return call["model"], call["shapes"], call.get("remaining_rvs")
+    return call["model"], call.get("shapes", {}), call.get("remaining_rvs")
 
 
 def compiled_pymc_model(

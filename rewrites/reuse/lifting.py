@@ -42,7 +42,9 @@ class Lifted:
         for node in nodes:
             for k in range(len(node.inputs)):
                 uses[role_of(node, k)].append((node, k))
-        lifted = self._arrays(uses[Role.ARRAY]) | self._numbers(uses[Role.NUMBER], nodes)
+        lifted = self._arrays(uses[Role.ARRAY]) | self._numbers(
+            uses[Role.NUMBER], nodes
+        )
         for role in (Role.LENGTHS, Role.UNIFORM, Role.COUNTING):
             lifted |= {use: self._from_lengths(role, *use) for use in uses[role]}
 

@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 
 from pytensor.graph import FunctionGraph
 
+from rewrites.samplers.swapped_data import misfit
 from shape_infer.checking.models import is_model
 
 #: What nutpie and PyMC say.
@@ -24,6 +25,8 @@ _FAILURES = (
 #: Modules and functions. Each has the local variables `model` and `initvals`.
 _SAMPLERS = {("pymc.sampling.mcmc", "sample"), ("pymc.sampling.jax", "sample_jax_nuts")}
 _FUNCTIONS = {function for _, function in _SAMPLERS}
+#: The classes in which nutpie reports that a compiled function has failed.
+_FROM_RUST = ("RuntimeError", "PanicException")
 #: The ids that Python reserves for no kind of tool.
 _TOOL_IDS = (3, 4)
 _HEADING = "The sampler could not start."
@@ -67,8 +70,11 @@ def _on_leaving(code: CodeType, offset: int, error: BaseException) -> None:
     if function in _SAMPLERS:
         _add_cause(error, frame.f_locals.get("model"), frame.f_locals.get("initvals"))
     elif function == ("nutpie.sample", "sample"):
-        logp = getattr(frame.f_locals.get("compiled_model"), "logp_func", None)
+        compiled = frame.f_locals.get("compiled_model")
+        logp = getattr(compiled, "logp_func", None)
         if hasattr(logp, "maker") and logp.maker.fgraph in _compiled:
+            if type(error).__name__ in _FROM_RUST and (cause := misfit(compiled)):
+                raise cause from None
             _add_cause(error, *_compiled[logp.maker.fgraph])
 
 

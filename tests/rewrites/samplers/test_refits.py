@@ -6,14 +6,17 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from pymc.initial_point import make_initial_point_fn
 
 import rewrites
 from rewrites.reuse.template import Template
 from rewrites.samplers.nutpie_model import nutpie_model
+from rewrites.samplers.starts import jittered_start
 from tests.support import PYTHON, scan
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -145,6 +148,34 @@ def test_a_switch_that_the_signs_of_the_data_decided():
     assert_is_stocks(model)
     x -= 1.7
     assert_is_stocks(model)
+
+
+def test_bambi_reuses_code_and_reads_each_fits_data(builds):
+    import bambi
+
+    def slope(rows, truth):
+        x = np.random.default_rng(rows).normal(size=rows)
+        frame = pd.DataFrame({"x": x, "y": truth * x + 0.3 * np.cos(np.arange(rows))})
+        with rewrites.enabled():
+            trace = bambi.Model("y ~ x", frame).fit(inference_method="nutpie", **QUICK)
+        return float(trace.posterior["x"].mean())
+
+    assert slope(80, 2.0) == pytest.approx(2, abs=0.15)
+    assert builds
+    builds.clear()
+    assert slope(67, -3.0) == pytest.approx(-3, abs=0.15)
+    assert not builds
+
+
+def test_initial_points_are_pymcs(monkeypatch):
+    model, initvals = counts(), {"spread": "prior", "b": [0.5, 2.0]}
+    with rewrites.enabled():
+        jittered_start(counts(rows=50), initvals)
+        stock = make_initial_point_fn(
+            model=model, overrides=initvals, jitter_rvs=set(model.free_RVs)
+        )
+        monkeypatch.setattr(pytensor, "function", None)
+        np.testing.assert_equal(jittered_start(model, initvals)(7), stock(7))
 
 
 def test_a_new_rule_is_applied(builds):

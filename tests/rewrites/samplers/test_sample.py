@@ -132,3 +132,23 @@ def test_a_failure_leaves_the_rules_off():
     with pytest.raises(ValueError, match="random_seed"):
         rewrites.sample(model=shops(), random_seed=-1)
     assert set(optdb._names) == names
+
+
+def test_data_that_nutpie_swaps_in():
+    def fit(**data):
+        swapped = compiled.with_data(**data)
+        return nutpie.sample(
+            swapped, draws=50, tune=50, chains=1, seed=1, progress_bar=False
+        )
+
+    with shops() as model, rewrites.enabled():
+        pm.Deterministic("scaled", model["level"][0] * pm.Data("scales", np.ones(4)))
+        compiled = nutpie.compile_pymc_model(model)
+        levels = fit(town_idx=LABELS[:9], sold=5.0 * LABELS[:9]).posterior["level"]
+        np.testing.assert_allclose(levels.mean(("chain", "draw")), [0, 5, 10], atol=1)
+        with pytest.raises(IndexError, match=r"with_data \(town_idx.*town_idx holds 3"):
+            fit(town_idx=LABELS + 1)
+        with pytest.raises(shape_infer.ShapeError, match="has length 9"):
+            fit(town_idx=LABELS[:9])
+        with pytest.raises(shape_infer.ShapeError, match="A draw now has 8 values"):
+            fit(scales=np.ones(5))
