@@ -16,6 +16,9 @@ from rewrites.kernels.lowering.reductions import reduction
 
 # The most products that are written out for each position along the longest axis.
 SKINNY = 24
+SMALL = (
+    7  # Square matrices up to this size multiply in less time than BLAS takes to start.
+)
 
 
 @lower_batched(Dot)
@@ -42,7 +45,8 @@ def _dot(op: Op, node: Apply, ctx: Context, *factors: Tensor) -> Tensor:
             total = multiply_add(*factors_at((*index[:-1], j, index[-1])), total)
         return total
 
-    if k <= TINY or (k <= max(m, n, static_size(batch)) and k * min(m, n) <= SKINNY):
+    is_skinny = k <= max(m, n, static_size(batch)) and k * min(m, n) <= SKINNY
+    if k <= TINY or is_skinny or max(m, k, n) <= SMALL:
         return Computed(dtype, (*batch, rows, columns), [x, y], entry=entry)
     if m * n <= SKINNY:
         shape = (*batch, rows, inner, columns)
