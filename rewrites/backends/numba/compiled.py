@@ -11,7 +11,8 @@ from pytensor.graph.fg import AbstractFunctionGraph
 from pytensor.scalar import ScalarType
 
 from rewrites.backends.numba import machine
-from rewrites.kernels.codegen.kernel import ALIGNMENT, ENTRY, emit_kernel
+from rewrites.kernels.codegen.allocation import ALIGNMENT
+from rewrites.kernels.codegen.kernel import ENTRY, emit_kernel
 from rewrites.kernels.ir.schedule import Program
 from rewrites.kernels.lowering import lower_program
 from rewrites.kernels.regions import is_large

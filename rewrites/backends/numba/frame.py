@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.np.arrayobj import populate_array
 
-from rewrites.kernels.codegen.kernel import ALIGNMENT
+from rewrites.kernels.codegen.allocation import ALIGNMENT
 from shape_infer.upstream import llvm_value
 
 WORD = ir.IntType(64)

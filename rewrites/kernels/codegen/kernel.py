@@ -7,21 +7,14 @@ number of the error to raise, counted from 1, with all its memory released.
 """
 
 import itertools
-import math
-import operator
 from dataclasses import dataclass
-from functools import reduce
 
-import numpy as np
-
+from rewrites.kernels.codegen.allocation import Allocator, free_if_held
 from rewrites.kernels.codegen.blas import emit_call
 from rewrites.kernels.codegen.builder import (
-    I8,
     I32,
     I64,
-    NULL,
     POINTER,
-    VOID,
     Function,
     Module,
     Type,
@@ -29,13 +22,11 @@ from rewrites.kernels.codegen.builder import (
 )
 from rewrites.kernels.codegen.evaluator import Body, Evaluator
 from rewrites.kernels.codegen.loops import LoopEmitter
-from rewrites.kernels.codegen.parts import FRAME, HEAP, Parts
+from rewrites.kernels.codegen.parts import FRAME, Parts
 from rewrites.kernels.ir.calls import Call
-from rewrites.kernels.ir.domain import static_size
-from rewrites.kernels.ir.expr import ZERO, cast, product, walk
+from rewrites.kernels.ir.expr import ZERO, walk
 from rewrites.kernels.ir.schedule import Loop, Program, schedule_body
 from rewrites.kernels.ir.statements import (
-    Buffer,
     Repeat,
     Require,
     Statement,
@@ -44,9 +35,6 @@ from rewrites.kernels.ir.tiles import Tiles
 from rewrites.kernels.ir.versions import versions
 
 ENTRY = "kernel"
-ALIGNMENT = 64
-STACK_BUFFER_BYTES, STACK_BYTES = 2**13, 2**16  # Threads may have small stacks.
-MAX_ENTRIES = 2.0**53
 TOO_LONG = "a matrix has an axis of 2**31 entries or more, which BLAS cannot take"
 
 
@@ -69,10 +57,8 @@ class _KernelEmitter:
         self.program, self.module = program, Module()
         self.parts = Parts(self.module)
         self.ev = Evaluator(self.parts.functions[0], Body(lanes), self.parts.values)
-        self.constants = bytearray()
         self.errors: list[tuple[type[Exception], str]] = []
-        self.stack_bytes = 0
-        self.heap: dict[Buffer, int] = {}  # Each has a slot in HEAP for its meminfo.
+        self.memory = Allocator(self.ev, self.parts, program.outputs, self._require)
 
     @property
     def fn(self) -> Function:
@@ -84,31 +70,29 @@ class _KernelEmitter:
         for buffer, parameters in self.program.inputs.items():
             ev.values[buffer] = self.fn.load(POINTER, next(words))
             ev.values.update((n, self.fn.load(I64, next(words))) for n in parameters)
-        self._run(self.program.steps, may_split=True)
+        self._run(self.program.steps, in_loop=False)
         for buffer in self.program.outputs:
-            self.fn.store(self.fn.load(POINTER, self._slot(buffer)), next(words))
+            self.fn.store(self.fn.load(POINTER, self.memory.slot(buffer)), next(words))
             for length in buffer.shape:
                 self.fn.store(ev.scalar(length), next(words))
         self._define_entry(self.parts.finish())
         text, foreign = self.module.text(), self.module.foreign
-        return Source(text, bytes(self.constants), self.errors, foreign)
+        return Source(text, bytes(self.memory.constants), self.errors, foreign)
 
     def _define_entry(self, steps: str) -> None:
         """Run the steps, and release what they hold if they fail."""
-        fn, slots = Function(self.module), Type(f"[{len(self.heap)} x ptr]")
+        fn, slots = Function(self.module), Type(f"[{len(self.memory.heap)} x ptr]")
         heap = fn.variable(Value(slots, "zeroinitializer"))
         status = fn.call(
             I32, steps, FRAME, heap, fn.allocate(I64, self.parts.shared_words)
         )
         fn.return_unless(fn.binary("icmp ne", status, I32.constant(0)), status)
-        with fn.loop(I64.constant(len(self.heap))) as i:
-            meminfo = fn.load(POINTER, fn.offset(heap, POINTER, i))
-            with fn.when(fn.binary("icmp ne", meminfo, NULL)):
-                fn.call(VOID, "NRT_MemInfo_call_dtor", meminfo)
+        with fn.loop(I64.constant(len(self.memory.heap))) as i:
+            free_if_held(fn, fn.offset(heap, POINTER, i))
         fn.do(f"ret {status}")
         fn.define(ENTRY, f"i32 @{ENTRY}({FRAME}) noinline")
 
-    def _run(self, steps: list[Statement], may_split: bool = False) -> None:
+    def _run(self, steps: list[Statement], in_loop: bool = True) -> None:
         """Emit steps. A buffer lives from the first that touches it to the last."""
         touched = [dict.fromkeys([*step.sources(), *step.targets()]) for step in steps]
         last_use = {
@@ -120,17 +104,15 @@ class _KernelEmitter:
         for step, buffers in zip(steps, touched, strict=True):
             for buffer in buffers:
                 if buffer not in self.ev.values:
-                    self._provide(buffer)
-            if may_split:
+                    self.ev.values[buffer] = self.memory.provide(buffer, in_loop)
+            if not in_loop:
                 self._evaluate_invariants(step)
             self._step(step)
             for buffer in buffers:
-                if last_use.get(buffer) is step and buffer in self.heap:
-                    slot = self._slot(buffer)
-                    self.fn.call(
-                        VOID, "NRT_MemInfo_call_dtor", self.fn.load(POINTER, slot)
-                    )
-                    self.fn.store(NULL, slot)
+                if last_use.get(buffer) is step:
+                    self.memory.release(buffer)
+            if not in_loop:
+                self.memory.release_kept()
 
     def _evaluate_invariants(self, step: Statement) -> None:
         """One at a time, as a step may need more scalar work than fits in one part."""
@@ -170,45 +152,3 @@ class _KernelEmitter:
             self.errors.append((error, message))
         code = self.errors.index((error, message)) + 1
         self.fn.return_unless(condition, I32.constant(code))
-
-    def _provide(self, buffer: Buffer) -> None:
-        """Give a buffer its address: among the constants, on the stack or on the heap."""
-        itemsize = np.dtype(buffer.dtype).itemsize
-        size = static_size(buffer.shape) * itemsize
-        room = min(STACK_BUFFER_BYTES, STACK_BYTES - self.stack_bytes)
-        if buffer.content is not None:
-            self.constants += bytes(
-                -len(self.constants) % (ALIGNMENT if size >= ALIGNMENT else itemsize)
-            )
-            start = self.fn.load(POINTER, FRAME)
-            self.ev.values[buffer] = self.fn.offset(start, I8, len(self.constants))
-            self.constants += buffer.content
-        elif size <= room and buffer not in self.program.outputs:
-            words = max(math.ceil(size / 8), 1)
-            words += -words % 8 if words >= 8 else 0  # These are aligned.
-            self.stack_bytes += 8 * words
-            self.ev.values[buffer] = self.parts.allocate(words)
-        else:
-            self.ev.values[buffer] = self._allocate(buffer, itemsize)
-
-    def _allocate(self, buffer: Buffer, itemsize: int) -> Value:
-        fn, ev = self.fn, self.ev
-        if static_size(buffer.shape) > MAX_ENTRIES:
-            # Multiplied as integers, the lengths could wrap around.
-            lengths = (cast(length, "float64") for length in buffer.shape)
-            entries = reduce(operator.mul, lengths)
-            self._require(
-                ev.scalar(abs(entries) < MAX_ENTRIES), ValueError, "array is too big"
-            )
-        size = ev.scalar(product(buffer.shape) * itemsize)
-        meminfo = fn.call(
-            POINTER, "NRT_MemInfo_alloc_aligned", size, I32.constant(ALIGNMENT)
-        )
-        self._require(fn.binary("icmp ne", meminfo, NULL), MemoryError, "out of memory")
-        fn.store(meminfo, self._slot(buffer))
-        return fn.call(POINTER, "NRT_MemInfo_data", meminfo)
-
-    def _slot(self, buffer: Buffer) -> Value:
-        return self.fn.offset(
-            HEAP, POINTER, self.heap.setdefault(buffer, len(self.heap))
-        )

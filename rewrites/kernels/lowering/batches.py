@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from pytensor.graph import Op
+from pytensor.graph import Apply, Op
+from pytensor.tensor.blockwise import Blockwise
 
 from rewrites.kernels.ir.expr import ONE, Shape
 from rewrites.kernels.ir.tensor import Tensor
@@ -20,6 +21,10 @@ def lower_batched[F: Callable](op_class: type[Op]) -> Callable[[F], F]:
 
 def takes_batches(op: Op) -> bool:
     return isinstance(op, tuple(_batched))
+
+
+def batch_ndim(node: Apply) -> int:
+    return node.op.batch_ndim(node) if isinstance(node.op, Blockwise) else 0
 
 
 def common_batch(ctx: Context, ndim: int, *tensors: Tensor) -> list[Tensor]:

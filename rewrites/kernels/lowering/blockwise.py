@@ -1,5 +1,7 @@
 """`Blockwise` of any op that kernels know."""
 
+from dataclasses import replace
+
 from pytensor.graph import Apply
 from pytensor.graph.fg import FrozenFunctionGraph
 from pytensor.tensor.blockwise import Blockwise
@@ -25,7 +27,8 @@ def _blockwise(
     core = FrozenFunctionGraph.from_io(
         variables, op.core_op.make_node(*variables).outputs
     )
-    return _loop(core, ctx, list(inputs), ndim)
+    # The copy shares the context's checks and lengths.
+    return _loop(core, replace(ctx, trusts_indices=False), list(inputs), ndim)
 
 
 def _loop(

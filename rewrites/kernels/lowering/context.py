@@ -24,6 +24,7 @@ class UnsupportedError(Exception):
 class Context:
     checks: list[Statement] = field(default_factory=list)
     constants: dict[tuple[str, bytes], Buffer] = field(default_factory=dict)
+    trusts_indices: bool = True  # Whether the guard has seen the index arrays.
     _equal_to: dict[Expr, Expr] = field(default_factory=dict)
 
     def nested(self) -> Context:

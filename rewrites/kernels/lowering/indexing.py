@@ -114,7 +114,7 @@ class _Gather:
     """NumPy's advanced indexing of a window, as a map between indices."""
 
     def __init__(self, window: _Window, ctx: Context):
-        if not window.arrays:
+        if not (window.arrays and ctx.trusts_indices):
             raise UnsupportedError(window)
         self.window = window
         self.group = ctx.common_shape([x.shape for x in window.arrays.values()])

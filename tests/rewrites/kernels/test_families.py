@@ -11,6 +11,8 @@ from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.signal.conv import Convolve1d, convolve1d, convolve2d
 
+from rewrites.kernels.lowering import can_lower
+
 rng = np.random.default_rng(0)
 
 
@@ -72,3 +74,9 @@ def test_a_batch_of_any_op_with_its_checks(compare, as_kernel):
     compare(inputs, outputs, [*values, [8, -9, 0]])
     with pytest.raises(IndexError):
         as_kernel(inputs, outputs)(*values, [0, 9])
+
+
+def test_a_batch_of_gathers_keeps_the_checks_of_stock():
+    x, i = pt.dvector(), pt.lvector()
+    gather = Blockwise(OpFromGraph([x, i], [x[i]]), signature="(n),(k)->(k)")
+    assert not can_lower(gather(pt.dmatrix(), pt.lmatrix()).owner)

@@ -1,9 +1,17 @@
+import warnings
+
+import mpmath
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 import pytest
+from numba.core.runtime import _nrt_python, rtsys
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.linalg.decomposition.lu import PivotToPermutations
 from pytensor.tensor.linalg.summary import SLogDet
+
+import rewrites
+from tests.support import op_names, scan, unrewritten
 
 la = pt.linalg
 
@@ -85,3 +93,92 @@ def test_invalid_calls_raise(as_kernel, n):
         function(np.eye(2, 3), [0, 1])
     with pytest.raises(IndexError):
         function(np.eye(2), [2**30, 1])
+
+
+@pytest.mark.parametrize("n", [3, None])
+def test_a_filter_is_one_kernel_that_allocates_nothing_in_a_step(n):
+    def step(y, cov, move):
+        spread = move @ cov @ move.T + pt.eye(cov.shape[0])
+        cov = spread - spread @ la.solve(spread + 1, spread.T)
+        return cov, la.solve_triangular(la.cholesky(spread), y).sum() + la.det(spread)
+
+    ys, move = pt.tensor(shape=(None, n)), pt.tensor(shape=(n, n))
+    _, terms = scan(
+        step, sequences=[ys], outputs_info=[move @ move.T, None], non_sequences=[move]
+    )
+    outputs = [terms.sum(), pytensor.grad(terms.sum(), move)]
+    with rewrites.enabled():
+        function = pytensor.function([ys, move], outputs, mode="NUMBA")
+    assert set(op_names(function)) <= {"Kernel", "Check", "After"}
+
+    a, b, _ = system((), 3, 40)
+    np.testing.assert_allclose(
+        function(b.T, a / 9)[1], unrewritten([ys, move], outputs[1])(b.T, a / 9), 1e-9
+    )
+    counts = []
+    _nrt_python.memsys_enable_stats()
+    for steps in (10, 40):
+        before = rtsys.get_allocation_stats()
+        function(b.T[:steps], a / 9)
+        after = rtsys.get_allocation_stats()
+        counts.append(after.mi_alloc - before.mi_alloc)
+        assert after.mi_free - before.mi_free == counts[-1]
+    _nrt_python.memsys_disable_stats()
+    assert counts[0] == counts[1] > 0
+
+
+def exact(function, *arrays):
+    with mpmath.workdps(60):
+        result = function(*(mpmath.matrix(x.astype(float).tolist()) for x in arrays))
+        return np.array(mpmath.matrix(result).tolist(), float).squeeze()
+
+
+def hard_matrices(n, dtype, rng):
+    """Ill-conditioned, from nearly repeated points, and with a diagonal near 0."""
+    condition = 1e12 if dtype == "float64" else 1e4
+    q, _ = np.linalg.qr(rng.normal(size=(n, n)))
+    points = np.r_[0.5, 0.5, rng.random(n - 2)]
+    scale = np.r_[condition**-1.5, np.ones(n - 1)]
+    for matrix in (
+        q * np.geomspace(1, 1 / condition, n) @ q.T,
+        np.exp(-(np.subtract.outer(points, points) ** 2)) + 10 * np.eye(n) / condition,
+        (q * np.geomspace(1, 0.1, n) @ q.T) * np.outer(scale, scale),
+    ):
+        yield ((matrix + matrix.T) / 2).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("n", [3, 6, 12, 14])
+def test_errors_against_extended_precision_are_no_larger_than_lapacks(
+    as_kernel, n, dtype
+):
+    a, b = pt.tensor(shape=(n, n), dtype=dtype), pt.tensor(shape=(n,), dtype=dtype)
+    outputs = [la.solve(a, b, assume_a=kind) for kind in ("pos", "gen")]
+    outputs += [la.cholesky(a)[-1, -1], la.inv(a), SLogDet()(a)[1]]
+    functions = as_kernel([a, b], outputs), unrewritten([a, b], outputs)
+    rng, errors = np.random.default_rng(n), []
+    for matrix in (x for _ in range(6) for x in hard_matrices(n, dtype, rng)):
+        right = rng.normal(size=n).astype(dtype)
+        inverse, factor = exact(mpmath.inverse, matrix), exact(mpmath.cholesky, matrix)
+        solution = exact(mpmath.lu_solve, matrix, right)
+        wanted = (
+            solution,
+            solution,
+            factor[-1, -1],
+            inverse,
+            2 * np.log(np.diag(factor)).sum(),
+        )
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            results = [function(matrix, right) for function in functions]
+        errors.append(
+            [
+                [
+                    abs(x - w).max() / abs(w).max()
+                    for x, w in zip(r, wanted, strict=True)
+                ]
+                for r in results
+            ]
+        )
+    # Rounding errors scatter, so their geometric means are compared.
+    ours, theirs = np.exp(np.log(np.array(errors) + np.finfo(dtype).eps).mean(axis=0))
+    assert (ours < 2 * theirs).all(), ours / theirs

@@ -9,7 +9,7 @@ from pytensor.tensor.linalg.constructors import BlockDiagonal
 from rewrites.kernels.ir.expr import INDEX, ZERO, Expr, Index, cast, literal, select
 from rewrites.kernels.ir.statements import Store
 from rewrites.kernels.ir.tensor import Along, Computed, Formula, Strided, Tensor, scalar
-from rewrites.kernels.lowering.batches import common_batch, lower_batched
+from rewrites.kernels.lowering.batches import batch_ndim, common_batch, lower_batched
 from rewrites.kernels.lowering.context import Context, lower
 from rewrites.kernels.lowering.layout import checked_length, section
 
@@ -27,7 +27,7 @@ def _eye(
 
 @lower_batched(basic.AllocDiag)
 def _on_diagonal(op: basic.AllocDiag, node: Apply, ctx: Context, x: Tensor) -> Tensor:
-    batch = 0 if node.op is op else node.op.batch_ndim(node)
+    batch = batch_ndim(node)
     n, first, second = x.shape[-1] + abs(op.offset), batch + op.axis1, batch + op.axis2
     shape = list(x.shape[:-1])
     shape.insert(first, n)

@@ -1,7 +1,7 @@
 """PyTensor's decompositions, solves and determinants, on batches of matrices.
 
 As in stock, a matrix that is singular or not positive definite gives all NaN, and only
-an inverse raises.
+an inverse raises. As in NumPy, inverses and determinants are computed in float64.
 """
 
 from types import ModuleType
@@ -22,8 +22,8 @@ from rewrites.kernels.ir.domain import points
 from rewrites.kernels.ir.expr import INDEX, Expr, Index, cast, select
 from rewrites.kernels.ir.statements import Store
 from rewrites.kernels.ir.tensor import Computed, Formula, Strided, Tensor
-from rewrites.kernels.lowering.batches import common_batch, lower_batched
-from rewrites.kernels.lowering.context import Context, UnsupportedError, lower
+from rewrites.kernels.lowering.batches import batch_ndim, common_batch, lower_batched
+from rewrites.kernels.lowering.context import Context, UnsupportedError
 from rewrites.kernels.lowering.elemwise import Pointwise, convert
 from rewrites.kernels.lowering.linalg import lapack, written
 from rewrites.kernels.lowering.reductions import reduction
@@ -37,13 +37,15 @@ def _steps(x: Tensor, limit: int = MAX_WRITTEN) -> ModuleType:
     return written if 0 < (x.shape[-2].value or 0) <= limit else lapack
 
 
-def square(node: Apply, ctx: Context, a: Tensor) -> Tensor:
-    """The matrices that a node factorises, in the precision of its first result."""
+def square(
+    node: Apply, ctx: Context, a: Tensor, precision: str | None = None
+) -> Tensor:
+    """The matrices that a node factorises, by default in the precision of its result."""
     dtype = node.outputs[0].type.dtype
     if not dtype.startswith("float"):
         raise UnsupportedError(node.op)
     n = ctx.same(*a.shape[-2:])
-    return convert(ctx.specify(a, (*a.shape[:-2], n, n)), dtype)
+    return convert(ctx.specify(a, (*a.shape[:-2], n, n)), precision or dtype)
 
 
 def turned(x: Tensor, wanted: bool = True) -> Tensor:
@@ -159,12 +161,12 @@ def _pivots(op: PivotToPermutations, node: Apply, ctx: Context, x: Tensor) -> Te
     return _permutation(_as_column(rows), backwards=not op.inverse)
 
 
-@lower.register(ArgSortOp)
+@lower_batched(ArgSortOp)
 def _inverse_permutation(op: ArgSortOp, node: Apply, ctx: Context, x: Tensor) -> Tensor:
     """How a transposed solve undoes its swaps. Kernels sort nothing else."""
     source = getattr(node.inputs[0].owner, "op", None)
     is_permutation = isinstance(getattr(source, "core_op", source), PivotToPermutations)
-    if not is_permutation or op.axis != len(x.shape) - 1:
+    if not is_permutation or batch_ndim(node) + op.axis != len(x.shape) - 1:
         raise UnsupportedError(op)
     result = Strided.empty(INDEX, x.shape)
     for domain, index in points(x.shape):
@@ -175,18 +177,18 @@ def _inverse_permutation(op: ArgSortOp, node: Apply, ctx: Context, x: Tensor) ->
 
 @lower_batched(MatrixInverse)
 def _inverse(op: Op, node: Apply, ctx: Context, a: Tensor) -> Tensor:
-    factors, pivots = _lu(square(node, ctx, a))
+    factors, pivots = _lu(square(node, ctx, a, "float64"))
     is_singular = lapack.has_zero(lapack.diagonal(factors)).item()
     ctx.require(~is_singular, np.linalg.LinAlgError, "Singular matrix")
     dtype = factors.dtype
     eye = Formula(dtype, factors.shape, lambda i: cast(i[-2].eq(i[-1]), dtype))
-    return _solve_with_lu(factors, pivots, eye)
+    return convert(_solve_with_lu(factors, pivots, eye), node.outputs[0].type.dtype)
 
 
 @lower_batched(Det)
 @lower_batched(SLogDet)
 def _determinant(op: Op, node: Apply, ctx: Context, a: Tensor) -> list[Tensor]:
-    factors, pivots = _lu(square(node, ctx, a))
+    factors, pivots = _lu(square(node, ctx, a, "float64"))
     diagonal, dtype = lapack.diagonal(factors), factors.dtype
     sign, log, exp = (
         scalar_function(f, [dtype], dtype) for f in (ps.sign, ps.log, ps.exp)
@@ -200,6 +202,6 @@ def _determinant(op: Op, node: Apply, ctx: Context, a: Tensor) -> list[Tensor]:
     signs = Pointwise(signed, dtype, shape, [diagonal, _as_vector(pivots), positions])
     logs = Pointwise(lambda x: log(abs(x)), dtype, shape, [diagonal])
     parts = [reduction(signs, last, "mul"), reduction(logs, last, "add")]
-    if isinstance(op, SLogDet):
-        return parts
-    return [Pointwise(lambda s, size: s * exp(size), dtype, shape[:-1], parts)]
+    if isinstance(op, Det):
+        parts = [Pointwise(lambda s, size: s * exp(size), dtype, shape[:-1], parts)]
+    return [convert(part, node.outputs[0].type.dtype) for part in parts]
