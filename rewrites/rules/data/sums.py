@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 from pytensor.graph import Apply, Variable
 from pytensor.tensor.math import Sum
 
@@ -81,16 +80,6 @@ def split_rows_on_data(node: Apply, facts: Evidence) -> Variable | None:
 
     halves = [summed(mask) + summed(~mask) for mask in masks[:MAX_MASKS]]
     return _cheapest(halves, node, n, facts)
-
-
-r = pt.vector("r")
-
-
-@rule(pattern=pt.dot(r[None], r[:, None]), stages=[Stage.STABLE])
-def dot_with_itself(r: Variable, facts: Evidence) -> Variable | None:
-    """dot(r, r) -> sum(r ** 2), for a vector of floats that depends on data."""
-    has_data = r.dtype in FLOATS and sources([r], facts).columns
-    return pt.sqr(r).sum()[None, None] if has_data else None
 
 
 def _rows_summed(node: Apply, facts: Evidence) -> int:

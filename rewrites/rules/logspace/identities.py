@@ -106,7 +106,10 @@ def complement_of_complement(y: Variable, facts: Evidence) -> Variable | None:
     return None
 
 
-@rule(pattern=pt.softplus(x) - pt.softplus(y), stages=[Stage.STABLE])
+@rule(
+    pattern=[pt.softplus(x) - pt.softplus(y), -pt.softplus(y) - -pt.softplus(x)],
+    stages=[Stage.STABLE],
+)
 def difference_of_softpluses(x: Variable, y: Variable, node: Apply) -> Variable | None:
     """softplus(x) - softplus(-x) -> x."""
     is_opposite = negated(x) is y or negated(y) is x

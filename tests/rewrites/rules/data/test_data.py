@@ -148,11 +148,5 @@ def test_a_graph_that_many_sums_share_is_not_walked_for_each(monkeypatch):
     assert counts[1] < 2.5 * counts[0]
 
 
-def test_a_dot_of_two_vectors_is_no_square():
-    assert results_of(
-        compared(pt.dot(pt.tanh(X[:, 0] - s), pt.tanh(X[:, 1] - s)), POINT), Dot
-    )
-
-
 def test_a_test_of_distinct_rows_reads_them_all():
     assert largest(compared(pt.all(pt.tanh(X[:, 0] * s) < s), POINT)) == N

@@ -34,7 +34,6 @@ SQUARES = {
     "crossed groups": lambda: (Y - a[GROUP] - c[OTHER]) ** 2,
     "crossed, with a design": lambda: (Y - a[GROUP] - c[OTHER] * WEIGHT - X @ b) ** 2,
     "row of coefficients": lambda: (Y - (pt.outer(a, b)[GROUP] * X).sum(1)) ** 2,
-    "dot product": lambda: pt.dot(r := Y - X @ b, r),
     "several responses": lambda: ((X - b - X[:, :2] @ pt.outer(a[:2], b)) / b) ** 2,
     "correlated": lambda: pt.linalg.solve(pt.diag(pt.exp(b)) + s, X - b, b_ndim=1) ** 2,
     "product of residuals": lambda: (Y - s) * (OTHER - X @ b),
