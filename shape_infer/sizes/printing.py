@@ -1,7 +1,5 @@
 """Sizes and claims as text, in Python's notation."""
 
-from typing import TYPE_CHECKING
-
 from shape_infer.sizes.limits import MAX_TEXT
 from shape_infer.sizes.polynomial import (
     Atom,
@@ -11,10 +9,7 @@ from shape_infer.sizes.polynomial import (
     scale,
     sides,
 )
-from shape_infer.sizes.traversal import atoms_in
-
-if TYPE_CHECKING:
-    from shape_infer.sizes.claims import Claim
+from shape_infer.sizes.traversal import Statement, atoms_in
 
 INFIX = {"mul": "*", "floordiv": " // ", "mod": " % "}
 
@@ -23,7 +18,7 @@ def poly_text(p: Poly) -> str:
     return _shorten(_Printer(p).poly(p))
 
 
-def claim_text(claim: "Claim") -> str:
+def claim_text(claim: Statement) -> str:
     return _Printer(claim).claim(claim, as_written=True)
 
 
@@ -33,7 +28,7 @@ def _shorten(text: str) -> str:
 
 
 class _Printer:
-    def __init__(self, root: "Poly | Claim") -> None:
+    def __init__(self, root: Poly | Statement) -> None:
         self.junctions: dict[tuple[int, bool], str] = {}
         self.atoms: dict[Atom, str] = {}
         for atom in atoms_in(root):
@@ -70,7 +65,7 @@ class _Printer:
             text += "*".join(factors)
         return text or "0"
 
-    def claim(self, claim: "Claim", as_written: bool) -> str:
+    def claim(self, claim: Statement, as_written: bool) -> str:
         if claim.kind in ("and", "or"):
             return self.junction(claim, as_written)
         more, less = sides(claim.poly)
@@ -91,7 +86,7 @@ class _Printer:
             return f"{self.poly(less)} < {self.poly(more)}"
         return f"{self.poly(less)} <= {self.poly(more)}"
 
-    def junction(self, claim: "Claim", as_written: bool) -> str:
+    def junction(self, claim: Statement, as_written: bool) -> str:
         if not claim.parts:
             return str(claim.kind == "and")
         key = (id(claim), as_written)

@@ -1,14 +1,20 @@
 """Finding the atoms inside polynomials and claims, each once, without recursion."""
 
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 from shape_infer.sizes.polynomial import Atom, Poly, atom_order
 
-if TYPE_CHECKING:
-    from shape_infer.sizes.claims import Claim
+
+class Statement(Protocol):
+    """The parts of a `Claim`, for the modules that it is built on."""
+
+    kind: str
+    poly: Poly
+    parts: tuple[Any, ...]
+    mirrored: bool
 
 
-def atoms_in(root: "Poly | Claim") -> list[Atom]:
+def atoms_in(root: Poly | Statement) -> list[Atom]:
     """All atoms at any depth, in a fixed order in which each follows its own."""
     atoms: set[Atom] = set()
     junctions: set[int] = set()
@@ -30,5 +36,5 @@ def atoms_in(root: "Poly | Claim") -> list[Atom]:
     return sorted(atoms, key=atom_order)
 
 
-def symbols_in(root: "Poly | Claim") -> list[Atom]:
+def symbols_in(root: Poly | Statement) -> list[Atom]:
     return [atom for atom in atoms_in(root) if not atom.depth]
