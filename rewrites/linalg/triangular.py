@@ -1,7 +1,6 @@
 """Lower triangular matrices, on which a kernel does a fraction of the general work."""
 
 from collections.abc import Sequence
-from math import isqrt
 
 import numpy as np
 import pytensor.tensor as pt
@@ -53,31 +52,45 @@ class Fold(TriangularOp):
 
 
 class Pack(TriangularOp):
-    """The lower triangle of a matrix of fixed size, row by row."""
+    """The lower triangle of a matrix of `n` rows, row by row."""
+
+    __props__ = ("n",)
+    n: int
+
+    def filter_inputs(self, matrix: Variable) -> list[Variable]:
+        return [_shaped(matrix, self.n, self.n)]
 
     def build_inner_graph(self, matrix: Variable) -> list[Variable]:
-        n = matrix.type.shape[0]
-        return [matrix.ravel()[_places(n)]]
+        return [matrix.ravel()[_places(self.n)]]
 
     def pullback(
         self, inputs: Variables, outputs: Variables, slopes: Variables
     ) -> Variables:
-        return [Unpack()(pt.specify_shape(slopes[0], outputs[0].type.shape))]
+        return [Unpack(n=self.n)(*slopes)]
 
 
 class Unpack(TriangularOp):
-    """The lower triangular matrix with these entries, row by row."""
+    """The lower triangular matrix of `n` rows with these entries, row by row."""
+
+    __props__ = ("n",)
+    n: int
+
+    def filter_inputs(self, entries: Variable) -> list[Variable]:
+        return [_shaped(entries, self.n * (self.n + 1) // 2)]
 
     def build_inner_graph(self, entries: Variable) -> list[Variable]:
-        n = isqrt(2 * entries.type.shape[0])
-        flat = pt.zeros(n * n, entries.type.dtype)[_places(n)].set(entries)
-        return [flat.reshape((n, n))]
+        flat = pt.zeros(self.n**2, entries.type.dtype)[_places(self.n)].set(entries)
+        return [flat.reshape((self.n, self.n))]
 
     def pullback(
         self, inputs: Variables, outputs: Variables, slopes: Variables
     ) -> Variables:
-        return [Pack()(pt.specify_shape(slopes[0], outputs[0].type.shape))]
+        return [Pack(n=self.n)(*slopes)]
+
+
+def _shaped(x: Variable, *shape: int) -> Variable:
+    return x if x.type.shape == shape else pt.specify_shape(x, shape)
 
 
 def _places(n: int) -> np.ndarray:
-    return np.flatnonzero(np.tri(n, dtype=bool))
+    return np.flatnonzero(np.tri(n, dtype=bool)).astype("uint32")

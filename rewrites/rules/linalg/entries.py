@@ -21,7 +21,6 @@ from rewrites.engine.matching import (
 )
 from rewrites.engine.rule import Stage, rule
 from rewrites.linalg.triangular import Pack, Unpack
-from rewrites.rules.data.gather import require_no_branch
 from shape_infer.facts.data import data_of
 from shape_infer.facts.groups import Groups
 from shape_infer.facts.matrices.sums import diagonal_of
@@ -91,7 +90,6 @@ def distinct_entries(node: Apply, facts: Evidence) -> Variable | None:
         facts.worth(5 * distinct <= size, "at most a fifth of the entries are distinct")
     groups = Groups.of(keys, np.arange(size))
     facts.worth(5 * len(groups) <= size, "at most a fifth of the entries are distinct")
-    require_no_branch(x, facts)
     few: dict[Variable, Variable] = {}
     for y, inputs in walk.items():
         if inputs:
@@ -114,7 +112,7 @@ def one_triangle(node: Apply, facts: Evidence) -> list[Variable] | None:
     if not triangle.work:
         return None
     facts.worth(triangle.work >= PACKING, "an entry is costly, and needed nowhere else")
-    whole = pt.atleast_Nd(Unpack()(triangle.packed(x)), n=x.type.ndim)
+    whole = pt.atleast_Nd(Unpack(n=sides[0])(triangle.packed(x)), n=x.type.ndim)
     return node.op(whole, *others, return_list=True)
 
 
@@ -189,9 +187,7 @@ class _Triangle:
             return x.owner.inputs[0][constant(index[self.is_lower])]
         if x not in self.steps:
             core = x.squeeze(tuple(range(x.type.ndim - 2)))
-            if _work([x]) >= 1:
-                require_no_branch(x, self.facts)
-            return Pack()(pt.specify_shape(pt.broadcast_to(core, sides), sides))
+            return Pack(n=self.n)(pt.broadcast_to(core, sides))
         if isinstance(x.owner_op, FillDiagonal):
             matrix, value = x.owner.inputs
             return self.packed(matrix)[self.diagonal].set(value)

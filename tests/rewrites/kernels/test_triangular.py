@@ -16,8 +16,8 @@ def factor(n, dtype):
 )
 def test_each_op_is_its_inner_graph(compare, n, dtype):
     x, y = (pt.matrix(shape=(n, n), dtype=dtype) for _ in "xy")
-    packed = ops.Pack()(pt.exp(y))
-    outputs = [ops.Fold()(y), packed, ops.Unpack()(2 * packed)]
+    packed = ops.Pack(n=n)(pt.exp(y))
+    outputs = [ops.Fold()(y), packed, ops.Unpack(n=n)(2 * packed)]
     for lower in (x, y.T):
         outputs += [ops.LowerInverse()(lower), ops.InverseFromFactor()(lower)]
         outputs += [ops.TransposeTimes()(lower, other) for other in (x, y.T)]

@@ -1,7 +1,5 @@
 """The ops on lower triangular matrices that the rules bring in."""
 
-from math import isqrt
-
 from pytensor.graph import Apply, Op
 
 from rewrites.kernels.ir.calls import Matrix, call
@@ -124,8 +122,8 @@ def _pack(op: Op, node: Apply, ctx: Context, x: Tensor) -> Tensor:
 
 
 @lower.register(Unpack)
-def _unpack(op: Op, node: Apply, ctx: Context, x: Tensor) -> Tensor:
-    n, stored = literal(isqrt(2 * node.inputs[0].type.shape[0])), x.stored()
+def _unpack(op: Unpack, node: Apply, ctx: Context, x: Tensor) -> Tensor:
+    n, stored = literal(op.n), x.stored()
 
     def entry(index: Index) -> Expr:
         return select(index[1] <= index[0], stored.at((_packed_place(index),)), 0)

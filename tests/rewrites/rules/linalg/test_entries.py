@@ -4,8 +4,10 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from scipy import stats
 
-from tests.rewrites.rules.linalg.support import agreeing, gaussian, prepared
+import rewrites
+from tests.rewrites.rules.linalg.support import agreeing, gaussian, ours, prepared
 from tests.rewrites.rules.support import largest, results_of
 
 rng = np.random.default_rng(0)
@@ -39,7 +41,6 @@ CASES = {
     "spectrum": ({TRIANGLE}, lambda: (pt.linalg.eigh(pt.exp(-p[0] * D))[0] ** 3).sum()),
     "upper": (set(), lambda: pt.linalg.cholesky(pt.exp(-p[0] * (D + np.tril(D))), lower=False).sum()),
     "needed whole": (set(), lambda: noisy(whole := pt.exp(-p[0] * D)) + whole.max(0).sum()),
-    "discarded": (set(), lambda: pt.switch(x * x.T * abs(GRID - GRID.T) > 0, pt.log(p[0] * abs(GRID - GRID.T) + 1), 0).sum()),
     "by hand": ({DISTANCES}, lambda: nearly_distances(1)),
     "no distance": (set(), lambda: nearly_distances(1 + 1e-9)),
 }
@@ -62,3 +63,32 @@ def test_a_grid_takes_one_exponential_for_each_distance():
 @pytest.mark.parametrize("linker", ["py", "jax"])
 def test_the_other_backends_pack_a_triangle(linker):
     assert TRIANGLE in agreeing(CASES["sum"][1](), {p: [0.9, 1.4, 0.3]}, linker)
+
+
+def test_discarded_entries_stay_out_of_the_gradient():
+    gaps = abs(GRID - GRID.T)
+    cost = pt.switch(x * gaps > 0, pt.log(p[0] * gaps), 0).cumsum(0)[-1].sum()
+    function, fired = ours(cost, [p, x])
+    assert DISTINCT in fired
+    assert function([2, 0, 0], np.ones((N, 1)))[1][0] == pytest.approx(N * (N - 1) / 2)
+
+
+def test_a_fit_takes_new_points_of_the_same_number():
+    means = []
+    for points in (POINTS[:12, :1], 3 * POINTS[:12, 1:2]):
+        with pm.Model():
+            process = pm.gp.Marginal(cov_func=cov.ExpQuad(1, pm.LogNormal("scale")))
+            process.marginal_likelihood("y", points, np.sin(points[:, 0]), 0.1)
+            trace = rewrites.sample(
+                200, tune=200, chains=1, random_seed=0, progressbar=False
+            )
+        scales = np.exp(np.linspace(-3, 3, 400))
+        shapes = np.exp(-(((points - points.T) / scales[:, None, None]) ** 2) / 2)
+        normals = (stats.multivariate_normal(cov=k + 0.01 * np.eye(12)) for k in shapes)
+        logs = [n.logpdf(np.sin(points[:, 0])) for n in normals] - np.log(
+            scales
+        ) ** 2 / 2
+        means.append(
+            (trace.posterior["scale"].mean(), np.average(scales, 0, np.exp(logs)))
+        )
+    np.testing.assert_allclose(*zip(*means, strict=True), rtol=0.1)
