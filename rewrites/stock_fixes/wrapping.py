@@ -1,6 +1,7 @@
 """Wrapping a stock rewrite, to correct or reject what it proposes."""
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from copy import copy
@@ -9,7 +10,9 @@ from typing import Any
 from pytensor.compile import optdb
 from pytensor.graph import Apply, FunctionGraph
 from pytensor.graph.rewriting.basic import (
+    EquilibriumGraphRewriter,
     NodeRewriter,
+    OpToRewriterTracker,
     SequentialGraphRewriter,
     SequentialNodeRewriter,
     WalkingGraphRewriter,
@@ -26,6 +29,16 @@ type Correction = Callable[[Apply, Any, Evidence], Any]
 
 #: The corrections of each stock rewrite, by its name.
 CORRECTIONS: dict[str, list[Correction]] = {}
+#: Tests that a node must pass before a stock rewrite spends time on it, by its name.
+PRECONDITIONS: dict[str, Callable[[FunctionGraph, Apply], bool]] = {}
+
+
+def precedes[T: Callable[[FunctionGraph, Apply], bool]](name: str) -> Callable[[T], T]:
+    def register(test: T) -> T:
+        PRECONDITIONS[name] = test
+        return test
+
+    return register
 
 
 def corrects(*names: str) -> Callable[[Correction], Correction]:
@@ -60,9 +73,11 @@ class CorrectedRewrite(NodeRewriter):
     def transform(
         self, fgraph: FunctionGraph, node: Apply, enforce_tracks: bool = True
     ) -> Any:
+        if (test := PRECONDITIONS.get(self.name)) and not test(fgraph, node):
+            return None
         proposed = self.stock.transform(fgraph, node, enforce_tracks=enforce_tracks)
         try:
-            for each in CORRECTIONS[self.__name__]:
+            for each in CORRECTIONS.get(self.name, ()):
                 proposed = proposed and each(node, proposed, Evidence(fgraph))
         except HeldBack:
             return None
@@ -97,7 +112,9 @@ def _wrapped(rewriter: Any) -> Any:
             parts = list(rewriter)
         case SequentialNodeRewriter():
             parts = list(rewriter.rewrites)
-        case NodeRewriter() if name_of(rewriter) in CORRECTIONS:
+        case NodeRewriter() if (
+            name_of(rewriter) in CORRECTIONS or name_of(rewriter) in PRECONDITIONS
+        ):
             return CorrectedRewrite(rewriter)
         case _:
             return rewriter
@@ -122,3 +139,28 @@ def wrap_stock_rewrites(undo: ExitStack) -> None:
             new.name = entry.name
             exchange(database, entry, new)
             undo.callback(exchange, database, new, entry)
+    if pymc := sys.modules.get("pymc.logprob.rewriting"):
+        # On import, PyMC took its own copies of the pass that canonicalizes.
+        database = pymc.logprob_rewrites_db
+        for name in ("pre-canonicalize", "post-canonicalize"):
+            entry, new = database[name], copy(database[name])
+            new.data = list(map(_with_preconditions, entry))
+            exchange(database, entry, new)
+            undo.callback(exchange, database, new, entry)
+
+
+def _with_preconditions(rewriter: Any) -> Any:
+    """Return a copy of an equilibrium. It keeps the order in which rewrites are tried."""
+    if not isinstance(rewriter, EquilibriumGraphRewriter):
+        return rewriter
+    old, new = rewriter.node_tracker, copy(rewriter)
+    new.node_tracker = tracker = OpToRewriterTracker()
+    tracker.tracked_types = old.tracked_types
+    tracker.tracked_pattern_types = old.tracked_pattern_types
+    tracker.untracked_rewrites = old.untracked_rewrites
+    for op, tracking in old.tracked_instances.items():
+        tracker.tracked_instances[op] = [
+            CorrectedRewrite(each) if name_of(each) in PRECONDITIONS else each
+            for each in tracking
+        ]
+    return new
