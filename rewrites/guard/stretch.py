@@ -155,7 +155,9 @@ class SumTo(Resize):
     def resize(self, x: Any, m: int, n: int) -> Any:
         if n != 1:
             raise ShapeError(MISFIT, n, m)
-        wide = np.promote_types(x.dtype, "float64") if x.dtype.kind in "fc" else None
+        # JAX may have no float64.
+        is_widened = isinstance(x, np.ndarray) and x.dtype.kind in "fc"
+        wide = np.promote_types(x.dtype, "float64") if is_widened else None
         return x.sum(self.axis, dtype=wide, keepdims=True).astype(x.dtype, copy=False)
 
     def transposed(self) -> Resize:

@@ -9,6 +9,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import pytensor.tensor as pt
+from jax.dtypes import canonicalize_dtype
 from pytensor.graph import Apply, Constant, FunctionGraph, Op, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.link.jax.dispatch import jax_funcify
@@ -151,7 +152,7 @@ class _Sizes:
         stop = (
             length if isinstance(length, Constant) else Shape_i(0)(pt.empty([length]))
         )
-        positions = ARange("int64")(pt.constant(0), stop, pt.constant(1))
+        positions = ARange(canonicalize_dtype(int).name)(pt.constant(0), stop, pt.constant(1))
         return [(start + step * positions).astype(out.type.dtype)]
 
     def split(self, node: Apply) -> list[Variable] | None:

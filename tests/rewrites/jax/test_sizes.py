@@ -1,9 +1,12 @@
 """Shape arithmetic that stock cannot trace under JAX."""
 
+import jax
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 import pytest
 
+import rewrites
 from tests.support import compiled, ramp, scan, unrewritten
 
 x, A, n = pt.vector("x"), pt.matrix("A"), pt.lscalar("n")
@@ -45,3 +48,14 @@ def test_a_window_that_may_leave_its_vector_is_not_clamped():
     out = scan(lambda k: six[k : k + 3].sum(), sequences=[pt.arange(5)])
     with pytest.raises(IndexError, match="static"):
         compiled([six], out, "jax")(ramp(6))
+
+
+@pytest.mark.filterwarnings("error:.*truncated")
+def test_single_precision_asks_for_no_64_bits():
+    compiled([x], x + 1, "jax")  # PyTensor sets JAX's precision on first use.
+    flags = pytensor.config.change_flags(floatX="float32", warn_float64="raise")
+    with flags, jax.enable_x64(False):
+        a, b = pt.fvectors("a", "b")
+        written = a[1:].inc(b) * pt.arange(a.shape[0], dtype="float32")
+        slope = rewrites.grad(None, b, known_grads={written: a})
+        assert compiled([a, b], slope, "jax")([1, 2, 3], [7]).tolist() == [8]
