@@ -152,7 +152,9 @@ class _Sizes:
         stop = (
             length if isinstance(length, Constant) else Shape_i(0)(pt.empty([length]))
         )
-        positions = ARange(canonicalize_dtype(int).name)(pt.constant(0), stop, pt.constant(1))
+        positions = ARange(canonicalize_dtype(int).name)(
+            pt.constant(0), stop, pt.constant(1)
+        )
         return [(start + step * positions).astype(out.type.dtype)]
 
     def split(self, node: Apply) -> list[Variable] | None:
