@@ -27,6 +27,7 @@ from shape_infer.written import (
 
 #: A definition is cut to fewer levels until it has no more characters than this.
 MAX_DEFINITION = 110
+MAX_BRIEF = 48
 #: How many ancestors are searched for a name or a source line.
 _SEARCH_LIMIT = 40
 _INFIX = {
@@ -96,6 +97,19 @@ def describe(variable: Variable, depth: int = 2) -> str:
     if variable.owner is None:
         return f"<{variable.type}>" if hasattr(variable.type, "shape") else "rng"
     return _expression(variable.owner, depth)
+
+
+def brief(variable: Variable) -> str:
+    """Return a name, a whole short expression, or else the op and the names behind it."""
+    text = describe(variable, depth=3)
+    node = as_written(variable)[0].owner
+    if node is None or (
+        len(text) <= MAX_BRIEF and ".." not in text and "<constant" not in text
+    ):
+        return text
+    names = names_behind(variable)
+    listed = ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
+    return f"{op_name(node)} of {listed or 'constants'}"
 
 
 def number(value: np.ndarray | np.generic) -> str:

@@ -16,7 +16,7 @@ from pytensor.tensor.linalg.solvers.psd import CholeskySolve
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot
 from pytensor.tensor.special import LogSoftmax, LogSumExp, Softmax
-from pytensor.tensor.subtensor import AdvancedSubtensor
+from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor
 
 from shape_infer.facts.data import number_of
 from shape_infer.facts.traits import Trait, traits_of
@@ -24,6 +24,8 @@ from shape_infer.facts.traits import Trait, traits_of
 CHEAP, DIVISION, GATHER, TRANSCENDENTAL, SPECIAL = 0.25, 1.0, 1.5, 4.0, 12.0
 #: A function that kernels do not vectorise, but call for each entry.
 SCALAR_CALL = 60.0
+#: A write to an indexed place, which must wait for the one before.
+SCATTER = 6.0
 FUSED_CALL, CALL = 4.0, 40.0  # An op that joins a loop; one that starts its own.
 
 _PRICES: dict[float, tuple[type, ...]] = {
@@ -80,6 +82,14 @@ def node_cost(node: Apply, unknown_size: int = 1000) -> float:
         return CALL + CHEAP * largest
     if Trait.ELEMENTWISE in traits or isinstance(op, Softmax | LogSoftmax | LogSumExp):
         return CALL + 2 * TRANSCENDENTAL * largest
+    if isinstance(op, AdvancedIncSubtensor):
+        places = max(map(size, node.inputs[2:]))
+        return (
+            CALL
+            + SCATTER * places
+            + 2 * CHEAP * size(node.inputs[1])
+            + DIVISION * size(out)
+        )
     each = GATHER if isinstance(op, AdvancedSubtensor) else DIVISION
     return CALL + each * size(out)
 

@@ -1,14 +1,14 @@
 """A record of what the rules did, kept only while someone asks for it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from pytensor.graph import Apply
+from pytensor.graph import Apply, FunctionGraph
 
 from rewrites.engine.evidence import Condition, Evidence, Kind
-from shape_infer.describe import describe
+from shape_infer.describe import brief
 
 
 @dataclass(frozen=True)
@@ -27,25 +27,29 @@ class Event:
     limits: tuple[Condition, ...] = ()
 
 
-events: ContextVar[list[Event] | None] = ContextVar("events", default=None)
+type Namer = Callable[[FunctionGraph, Apply], str]
+_journal: ContextVar[tuple[list[Event], Namer] | None] = ContextVar(
+    "journal", default=None
+)
 
 
 def record(rule: str, node: Apply, facts: Evidence, fired: bool) -> None:
     """Note an attempt that fired, or in which some condition failed."""
-    if (collected := events.get()) is None:
+    if (current := _journal.get()) is None:
         return
+    collected, name_of = current
     failed = [each for each in facts.conditions if not each.holds]
     if not (fired or failed):
         return
     limits = tuple(dict.fromkeys(c for c in failed if c.kind is Kind.LIMIT))
-    proved = [f"{describe(x)} {fact}" for x, fact in facts.consulted]
+    proved = [f"{brief(x)} {fact}" for x, fact in facts.consulted]
     proved += [str(each) for each in facts.conditions if each.holds]
     # What is left to do past a limit is seldom worthwhile, but the limit is the cause.
     cause = None if fired else (limits or failed)[-1]
     collected.append(
         Event(
             rule,
-            describe(node.outputs[0]),
+            name_of(facts.fgraph, node),
             tuple(dict.fromkeys(proved)),
             str(cause) if cause else None,
             cause.kind if cause else None,
@@ -54,12 +58,16 @@ def record(rule: str, node: Apply, facts: Evidence, fired: bool) -> None:
     )
 
 
+def _by_its_inputs(fgraph: FunctionGraph, node: Apply) -> str:
+    return brief(node.outputs[0])
+
+
 @contextmanager
-def recording() -> Iterator[list[Event]]:
+def recording(name_of: Namer = _by_its_inputs) -> Iterator[list[Event]]:
     """Collect the events of all that this thread rewrites meanwhile."""
     collected: list[Event] = []
-    token = events.set(collected)
+    token = _journal.set((collected, name_of))
     try:
         yield collected
     finally:
-        events.reset(token)
+        _journal.reset(token)

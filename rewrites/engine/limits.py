@@ -16,9 +16,9 @@ class Limit:
         return f"at most {self.most:,} {self.name}"
 
     @contextmanager
-    def lifted(self) -> Iterator[None]:
-        """Go without the limit for a block, to see what that would change."""
-        most, self.most = self.most, sys.maxsize
+    def lifted(self, to: int = sys.maxsize) -> Iterator[None]:
+        """Raise the limit for a block, to see what that would change."""
+        most, self.most = self.most, to
         try:
             yield
         finally:

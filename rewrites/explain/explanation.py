@@ -3,13 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
+from textwrap import wrap
 from typing import NamedTuple
 
+from rewrites.explain.advice import Advice
+from rewrites.explain.costs import Share
 from rewrites.explain.picture import Sketch
 from rewrites.explain.rule_reports import RuleReport
 
 #: The text is one screen: so many columns, and so many entries in a section.
 WIDTH, MAX_ENTRIES = 100, 16
+#: So many variables have a bar of their own, if their share is not below the least.
+MAX_BARS, LEAST_SHARE = 8, 0.005
+_COSTS, _ADVICE = "Where the time goes (estimated)", "What would make it faster"
+_NO_ADVICE = "no change that was tried frees a rule"
 
 _STYLE = """<style>
 .shapeproof { font: 14px/1.4 system-ui, sans-serif }
@@ -25,6 +32,12 @@ _STYLE = """<style>
 .shapeproof figure { flex: 1; min-width: 0; margin: 0 }
 .shapeproof figure div { overflow: auto; max-height: 700px; border: 1px solid #8884 }
 .shapeproof svg { display: block; margin: auto; max-width: none }
+.shapeproof table.chart { table-layout: auto }
+.shapeproof .chart td { vertical-align: middle; border: 0; background: none }
+.shapeproof .chart .number { text-align: right; white-space: nowrap; width: 1% }
+.shapeproof .chart .name { width: 20% }
+.shapeproof .chart .track { width: 35% }
+.shapeproof .bar { height: 14px; min-width: 1px; border-radius: 2px; background: #e8833a }
 </style>"""
 
 
@@ -49,6 +62,9 @@ class Explanation:
     written: Sketch
     stock: Sketch
     rewritten: Sketch
+    #: Of a model: each variable's share of the gradient's cost, the largest first.
+    costs: tuple[Share, ...] = ()
+    advice: tuple[Advice, ...] = ()
 
     @property
     def nodes(self) -> dict[str, int]:
@@ -56,12 +72,19 @@ class Explanation:
         return {k: getattr(self, k).nodes for k in ("written", "stock", "rewritten")}
 
     def __repr__(self) -> str:
-        lines = [self.title, *self._counts()]
+        lines = [self.title]
+        if self.costs:
+            bars = self._bars()
+            width = min(max(len(bar.variable) for bar in bars), 30)
+            lines += _section(_COSTS, [[_bar_text(bar, width)] for bar in bars])
+            lines += _section(_ADVICE, [*map(_advice_text, self.advice)], _NO_ADVICE)
+            lines.append("")
+        lines += self._counts()
         lines += _section("Fired", [_entry(t, "proved") for t in self.fired])
         lines += _section("Held back", [_entry(t, "needs") for t in self.held_back])
         checks = [[f"{check.claim}  ({check.when})"] for check in self.checks]
         lines += _section("Checked at run time", checks)
-        lines += ["", *self._advice()] * bool(self.changeable)
+        lines += ["", *self._shared()] * bool(self.changeable)
         return "\n".join(map(_clipped, lines))
 
     def _repr_html_(self) -> str:
@@ -70,11 +93,13 @@ class Explanation:
             for c in self.checks
         ]
         parts = [
-            f"<h3>{escape(self.title)}</h3><p>{'<br>'.join(self._counts())}</p>",
+            f"<h3>{escape(self.title)}</h3>",
+            self._chart() if self.costs else "",
+            f"<p>{'<br>'.join(self._counts())}</p>",
             _table("Fired", ("rule", "on", "proved"), [*map(_row, self.fired)]),
             _table("Held back", ("rule", "on", "needs"), [*map(_row, self.held_back)]),
             _table("Checked at run time", ("claim", "when", "for"), checks),
-            f"<p>{escape(' '.join(self._advice()))}</p>" * bool(self.changeable),
+            f"<p>{escape(' '.join(self._shared()))}</p>" * bool(self.changeable),
             "<h4>The graph</h4><small>A darker box has more entries, and a green one "
             "is the guard's. Point at a box for its whole text.</small>",
             '<div class="pictures">',
@@ -85,6 +110,31 @@ class Explanation:
         ]
         return f'<div class="shapeproof">{_STYLE}{"".join(parts)}</div>'
 
+    def _bars(self) -> list[Share]:
+        bars = [bar for bar in self.costs[:MAX_BARS] if bar.share >= LEAST_SHARE]
+        rest = self.costs[len(bars) :]
+        if len(rest) < 2:
+            return [*bars, *rest]
+        return [*bars, Share(f"{len(rest)} others", sum(bar.share for bar in rest), "")]
+
+    def _chart(self) -> str:
+        bars = "".join(
+            f'<tr><td class="name">{_code(bar.variable)}</td>'
+            f'<td class="number">{bar.share:.0%}</td><td class="track">'
+            f'<div class="bar" style="width:{bar.share:.1%}"></div></td>'
+            f"<td>{escape(bar.dominant)}</td></tr>"
+            for bar in self._bars()
+        )
+        changes = "".join(
+            f'<tr><td class="number"><b>{_gain(each)}</b></td>'
+            f"<td>{escape(each.change)}</td></tr>"
+            for each in self.advice
+        )
+        chart = f'<h4>{_COSTS}</h4><table class="chart">{bars}</table>'
+        if not changes:
+            return f"{chart}<h4>{_ADVICE}: {_NO_ADVICE}</h4>"
+        return f'{chart}<h4>{_ADVICE}</h4><table class="chart">{changes}</table>'
+
     def _counts(self) -> list[str]:
         both = "{stock:,} after PyTensor alone, {rewritten:,} with the rules"
         lines = [f"Nodes: {{written:,}} as written, {both}".format(**self.nodes)]
@@ -93,7 +143,7 @@ class Explanation:
             lines.append(f"Entries of the largest array: {both}".format(**entries))
         return lines
 
-    def _advice(self) -> list[str]:
+    def _shared(self) -> list[str]:
         return [
             f"Shared, so no rule may rely on their values: {', '.join(self.changeable)}.",
             "Make them constants, as rewrites.sample does, to free the rules on data.",
@@ -105,19 +155,43 @@ def _clipped(line: str) -> str:
     return line if len(line) <= WIDTH else f"{line[: WIDTH - 2]}.."
 
 
+def _bar_text(bar: Share, width: int) -> str:
+    marks = "#" * round(20 * bar.share)
+    return f"{bar.variable:{width}} {bar.share:4.0%} {marks:20} {bar.dominant}".rstrip()
+
+
+def _gain(advice: Advice) -> str:
+    # An estimate is good for one digit, or two if it is small.
+    gain = (
+        f"{advice.gain:.1f}"
+        if advice.gain < 3
+        else f"{float(f'{advice.gain:.1g}'):,.0f}"
+    )
+    return f"{'up to' if advice.is_bound else 'about'} {gain}x"
+
+
+def _advice_text(advice: Advice) -> list[str]:
+    return wrap(
+        f"{_gain(advice)}: {advice.change}", WIDTH - 2, subsequent_indent="    "
+    )
+
+
 def _entry(report: RuleReport, verb: str) -> list[str]:
     count = f" x{len(report.targets)}" * (len(report.targets) > 1)
     lines = [f"{report.rule}{count}: {report.summary or report.targets[0]}"]
     if report.conditions:
+        # The target comes first, as a long line is cut at its end.
         lines.append(
-            f"    {verb}: {'; '.join(report.conditions)}  [{report.targets[0]}]"
+            f"    on {report.targets[0]}, {verb}: {'; '.join(report.conditions)}"
         )
-    return lines
+    return lines + [f"    would do more with {limit}" for limit in report.limits]
 
 
-def _section(title: str, entries: list[list[str]]) -> Iterator[str]:
+def _section(
+    title: str, entries: list[list[str]], none: str = "nothing"
+) -> Iterator[str]:
     yield ""
-    yield title if entries else f"{title}: nothing"
+    yield title if entries else f"{title}: {none}"
     yield from (f"  {line}" for entry in entries[:MAX_ENTRIES] for line in entry)
     if len(entries) > MAX_ENTRIES:
         yield f"  and {len(entries) - MAX_ENTRIES} more"
@@ -133,10 +207,14 @@ def _some(texts: Sequence[str], limit: int) -> str:
 
 
 def _row(report: RuleReport) -> tuple[str, str, str]:
+    conditions = (
+        _some(report.conditions, 4) or "<small>by the match and known lengths</small>"
+    )
+    limits = (f"<small>would do more with {escape(x)}</small>" for x in report.limits)
     return (
         f"<b>{escape(report.rule)}</b><small>{escape(report.summary)}</small>",
-        _some(report.targets, 1),
-        _some(report.conditions, 4) or "<small>by the match and known lengths</small>",
+        _some([*dict.fromkeys(report.targets)], 3),
+        conditions + "".join(limits),
     )
 
 

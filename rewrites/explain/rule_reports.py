@@ -21,6 +21,8 @@ class RuleReport:
     targets: tuple[str, ...]
     #: What was proved if it fired, and else what would free it.
     conditions: tuple[str, ...]
+    #: The limits without which it would have done more, where it fired.
+    limits: tuple[str, ...] = ()
 
 
 def summary_of(rule: object) -> str:
@@ -33,22 +35,32 @@ def reports_of(
     """Return what fired, and what held back on a condition that could come to hold."""
     fired: dict[str, list[Event]] = defaultdict(list)
     held: dict[str, dict[str, Event]] = defaultdict(dict)
+    #: For each rule that fired on a target, the limits that it has met there since.
+    limits: dict[tuple[str, str], list[str]] = {}
     for event in events:
+        key, earlier = (event.rule, event.target), held[event.rule].get(event.target)
         if event.unproved is None:
             fired[event.rule].append(event)
             held[event.rule].pop(event.target, None)
-        elif event.unproved not in _SETTLED:
+            limits[key] = [*map(str, event.limits)]
+        elif key in limits:
+            limits[key] += map(str, event.limits)
+        elif event.unproved not in _SETTLED and (
+            event.limits or not (earlier and earlier.limits)
+        ):
             held[event.rule][event.target] = event
 
     def summed(name: str, matches: list[Event]) -> RuleReport:
         conditions = [
             c for e in matches for c in ([e.unproved] if e.unproved else e.proved)
         ]
+        met = [limit for e in matches for limit in limits.get((name, e.target), ())]
         return RuleReport(
             name,
             summary_of(rules[name]) if name in rules else "",
             tuple(event.target for event in matches),
             tuple(c for c in dict.fromkeys(conditions) if c not in _SETTLED),
+            tuple(dict.fromkeys(met)),
         )
 
     done = [summed(name, matches) for name, matches in fired.items()]
