@@ -18,6 +18,7 @@ from pytensor.graph import graph_inputs, graph_replace
 import rewrites
 from benchmarks.density import NumbaDensity
 from benchmarks.models import MODELS
+from rewrites.samplers.data import with_present_data
 
 #: In points of share. A chart that is off by more would send its reader astray.
 TOLERANCE = 0.25
@@ -47,6 +48,7 @@ def process(rows: int = 100) -> pm.Model:
 def add_terms(model: pm.Model, names: list[str], prefix: str = "") -> None:
     """Add some terms of another model to the current one, over flat variables."""
     terms = model.logp([model[name] for name in names], sum=False)
+    terms = with_present_data(model, terms)
     start, inputs = model.initial_point(), set(graph_inputs(terms))
     flat = {
         v: pm.Flat(prefix + v.name.rstrip("_"), shape=x.shape, initval=x)

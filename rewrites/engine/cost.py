@@ -50,6 +50,8 @@ def cost_per_entry(node: Apply) -> float:
     op = node.op.scalar_op
     if isinstance(op, ps.Pow) and number_of(node.inputs[1]) in (2, -1, 0.5, -0.5, -2):
         return DIVISION
+    if isinstance(op, ps.Composite):  # Before fusion, only a power by multiplying.
+        return CHEAP * len(op.fgraph.apply_nodes)
     kinds = (kind for kind in type(op).__mro__ if kind in SCALAR_COSTS)
     return next(map(SCALAR_COSTS.__getitem__, kinds), SCALAR_CALL)
 

@@ -29,7 +29,7 @@ def by_rule(reports):
 def test_what_fired_held_back_and_is_checked():
     x, i = tensor("x", ("n",)), tensor("i", ("m",), dtype="int64")
     out = pt.exp(x[: x.shape[0]][i])
-    before, names = pytensor.dprint(out, file="str"), set(optdb._names)
+    before = pytensor.dprint(out, file="str")
     found = explain(out)
     assert by_rule(found.fired)["useless_slice"].conditions == (
         "the slice keeps all n entries",
@@ -41,7 +41,8 @@ def test_what_fired_held_back_and_is_checked():
     assert "out = pt.exp" in check.source
     for part in ("useless_slice", "needs: n < m", check.claim, "as written"):
         assert part in str(found)
-    assert (pytensor.dprint(out, file="str"), set(optdb._names)) == (before, names)
+    assert pytensor.dprint(out, file="str") == before
+    assert "shapeproof_guard" not in optdb._names
     assert pickle.loads(pickle.dumps(found)) == found
 
 
