@@ -1,6 +1,7 @@
 """A kernel's machine code together with its constants, and its call from Python."""
 
 import ctypes
+import math
 from array import array
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,6 +14,7 @@ from pytensor.scalar import ScalarType
 from rewrites.backends.numba import machine
 from rewrites.kernels.codegen.allocation import ALIGNMENT
 from rewrites.kernels.codegen.kernel import ENTRY, emit_kernel
+from rewrites.kernels.ir.domain import static_size
 from rewrites.kernels.ir.schedule import Program
 from rewrites.kernels.lowering import lower_program
 from rewrites.kernels.regions import is_large
@@ -20,7 +22,19 @@ from shape_infer import upstream
 
 # Up to this size, an input that is not in C order is copied rather than compiled for.
 MAX_REORDERED = 2**14
+# glibc takes no notice of a block of 32 MiB or more.
+MAX_KEPT = 31 * 2**20
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
+
+
+def _keep_heap_for(program: Program) -> None:
+    """Have glibc keep a kernel's memory between calls, and spare it the page faults.
+
+    It returns free memory to the system past twice the largest block yet freed.
+    """
+    buffers = {buffer for step in program.steps for buffer in step.targets()}
+    sizes = (static_size(b.shape) * np.dtype(b.dtype).itemsize for b in buffers)
+    np.empty(int(min(sum(filter(math.isfinite, sizes)), MAX_KEPT)), np.uint8)
 
 
 class Version:
@@ -34,6 +48,7 @@ class Version:
         self.constants = room[-room.ctypes.data % ALIGNMENT :][:size]
         self.constants[:] = np.frombuffer(source.constants, np.uint8)
         self.constants_address = self.constants.ctypes.data
+        _keep_heap_for(program)
 
     @cached_property
     def code(self) -> machine.Code:
