@@ -75,13 +75,21 @@ def test_many_fits_on_dask():
             idata = rewrites.sample(50, tune=50, chains=1, quiet=True, random_seed=0)
         return idata.posterior["effects"].mean(("chain", "draw")).values
 
-    labels = np.arange(30) % 3
+    def count_templates():
+        from rewrites.reuse.template import templates
+
+        return len(templates)
+
+    labels = [np.arange(rows) % 3 for rows in (30, 45)]
+    sales = [labels[0] + np.cos(range(30)) / 9, np.cos(range(45)) / 9 - labels[1]]
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=1, **options) as cluster, Client(cluster) as client:
-        fits = client.map(fit, [labels, labels, labels + 1], [labels, -labels, labels])
+        fits = client.map(fit, [*labels, labels[0] + 1], [*sales, sales[0]])
         means = client.gather(fits[:2])
         with pytest.raises(IndexRangeError, match=MESSAGE):
             fits[2].result()
+        # One density and one trace serve both fits.
+        assert client.submit(count_templates).result() == 2
     np.testing.assert_allclose(means, [[0, 1, 2], [0, -1, -2]], atol=0.5)
 
 

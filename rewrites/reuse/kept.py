@@ -39,17 +39,19 @@ class Kept[T]:
         with compiling:
             if (graph := graph_key(inputs, outputs)) is None:
                 return build()
-            rules = tuple(database.rules.values())
-            key = graph, options, rules, all_entry_names(optdb), configuration()
-            entry = self._entries.pop(key, None)
+            entry = self._entries.pop((graph, options, _rewriting()), None)
             # The constants of the kept graph may have been changed in place.
             if entry is None or graph_key(*entry[:2]) != graph:
                 entry = inputs, outputs, build()
-            self._entries[key] = entry
+            # Building may have imported modules that register rewrites.
+            self._entries[graph, options, _rewriting()] = entry
             while len(self._entries) > self.size:
                 self._entries.popitem(last=False)
             return entry[2]
 
-    def clear(self) -> None:
-        with compiling:
-            self._entries.clear()
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+def _rewriting() -> Hashable:
+    return tuple(database.rules.values()), all_entry_names(optdb), configuration()

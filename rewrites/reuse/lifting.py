@@ -16,6 +16,7 @@ from rewrites.reuse.roles import (
     Role,
     axis_order,
     fixed_lengths,
+    lengths_indexed_inside,
     role_of,
     value_of,
 )
@@ -38,6 +39,7 @@ class Lifted:
         self._rows: dict[int, tuple[Dim, Variable]] = {}
 
         nodes = list(toposort(outputs, blockers=inputs))
+        self._indexed = lengths_indexed_inside(nodes)
         uses: dict[Role, list[Use]] = defaultdict(list)
         for node in nodes:
             for k in range(len(node.inputs)):
@@ -79,7 +81,17 @@ class Lifted:
             if n in dims and n not in self._rows:
                 self._rows[n] = dims[n], slot.shape[axis]
         self.slots[slot] = value
-        return slot.transpose(*np.argsort(order).tolist())
+        return self._bounded(slot, value).transpose(*np.argsort(order).tolist())
+
+    def _bounded(self, slot: Variable, value: np.ndarray) -> Variable:
+        """State the range of labels, or a scan would check them at each step."""
+        if not self._indexed or value.dtype.kind not in "iu" or value.min() < 0:
+            return slot
+        highest = value.max()
+        ends = [
+            n - 1 for n in self._indexed if highest < n <= np.iinfo(value.dtype).max
+        ]
+        return slot.clip(*np.array([0, min(ends)], value.dtype)) if ends else slot
 
     def _numbers(self, uses: list[Use], nodes: list[Apply]) -> dict[Use, Variable]:
         """Give each use its own entry, so that equal numbers need not stay equal.

@@ -9,6 +9,7 @@ from enum import Enum, auto
 import numpy as np
 import pytensor.scalar as ps
 from pytensor.graph import Apply, Constant, Variable
+from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.basic import Split
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
@@ -101,6 +102,17 @@ def fixed_lengths(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> se
     for x in ancestors(outputs):
         fixed.update(sorted(filter(None, getattr(x.type, "shape", ())))[:-1])
     return fixed
+
+
+def lengths_indexed_inside(nodes: Iterable[Apply]) -> set[int]:
+    """Return the static lengths of what inner graphs index by a variable."""
+    lengths: set[int] = set()
+    for op in (node.op for node in nodes if isinstance(node.op, HasInnerGraph)):
+        lengths |= lengths_indexed_inside(op.fgraph.apply_nodes)
+        for inner in op.fgraph.apply_nodes:
+            if hasattr(inner.op, "idx_list") and value_of(inner.inputs[-1]) is None:
+                lengths.update(filter(None, inner.inputs[0].type.shape))
+    return lengths
 
 
 def axis_order(shape: Sequence[int | None], users: Iterable[Apply]) -> list[int]:

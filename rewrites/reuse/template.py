@@ -1,6 +1,7 @@
 """A graph that is rewritten once, and then takes the data of one fit after another."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import cached_property
 
@@ -12,10 +13,12 @@ from pytensor.compile.executor import Function
 from pytensor.compile.mode import Mode
 from pytensor.graph import FunctionGraph, Variable, clone_replace
 from pytensor.graph.rewriting.basic import SequentialGraphRewriter
+from pytensor.tensor.exceptions import NotScalarConstantError
 
 from rewrites.kernels import FuseKernels, SimplifyInnerGraphs
 from rewrites.reuse.hoisting import hoist
 from rewrites.reuse.kept import Kept, compiling
+from rewrites.reuse.key import graph_key
 from rewrites.reuse.lifting import Lifted
 from shape_infer.upstream import query_of
 
@@ -91,17 +94,25 @@ def template_for(
     inputs: Sequence[Variable], outputs: Sequence[Variable], finish: Finish, mode: Mode
 ) -> tuple[Template, list[np.ndarray]]:
     """Return the template for a graph that holds its data as constants, and its arrays."""
-    lifted = Lifted(inputs, outputs)
-    slots = list(lifted.slots)
-
-    def build() -> Template:
-        new_inputs, new_outputs = finish(inputs, clone_replace(lifted.outputs))
-        return Template(new_inputs, slots, new_outputs, mode)
-
     query = query_of(mode)
     options = finish, frozenset(query.include), frozenset(query.exclude)
-    template = templates.get([*inputs, *slots], lifted.outputs, build, *options)
-    return template, template.prepare(list(lifted.slots.values()))
+
+    def bound(
+        graph: Sequence[Variable], slots: Mapping[Variable, np.ndarray]
+    ) -> tuple[Template, list[np.ndarray]]:
+        def build() -> Template:
+            new_inputs, new_outputs = finish(inputs, clone_replace(graph))
+            return Template(new_inputs, list(slots), new_outputs, mode)
+
+        template = templates.get([*inputs, *slots], graph, build, *options)
+        return template, template.prepare(list(slots.values()))
+
+    # An op or its gradient may insist on a constant or on a static length.
+    with suppress(TypeError, ValueError, NotScalarConstantError):
+        lifted = Lifted(inputs, outputs)
+        if graph_key([*inputs, *lifted.slots], lifted.outputs) is not None:
+            return bound(lifted.outputs, lifted.slots)
+    return bound(outputs, {})
 
 
 def _passes(mode: Mode) -> tuple[SequentialGraphRewriter, SequentialGraphRewriter]:

@@ -12,9 +12,11 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from pymc.initial_point import make_initial_point_fn
+from pytensor.graph import Apply, Op
 
 import rewrites
 from rewrites.reuse.template import Template
+from rewrites.samplers.direct import Direct
 from rewrites.samplers.nutpie_model import nutpie_model
 from rewrites.samplers.starts import jittered_start
 from tests.support import PYTHON, scan
@@ -65,6 +67,7 @@ def assert_is_stocks(model):
     got = [logp[0], gradient, *(ours[variable.name] for variable in recorded)]
     for mine, theirs in zip(got, stock, strict=True):
         np.testing.assert_allclose(mine, theirs, rtol=1e-8, atol=1e-8)
+    return compiled
 
 
 def counts(rows=200, seed=0, scale=2.5, rate=3.0, **options):
@@ -96,10 +99,10 @@ def series(rows=30, seed=0):
     with pm.Model() as model:
         y = pm.Data("y", np.random.default_rng(seed).normal(size=rows))
         errors = scan(
-            lambda now, before, theta: now - theta * before,
-            sequences=[y[1:]],
+            lambda now, regime, before, theta: now - theta[regime] * before,
+            sequences=[y[1:], pm.Data("regime", (np.arange(rows - 1) + seed) % 3)],
             outputs_info=[y[0]],
-            non_sequences=[pm.Uniform("theta", -1, 1)],
+            non_sequences=[pm.Uniform("theta", -1, 1, shape=3)],
         )
         pm.Potential("fit", -(errors**2).sum())
     return model
@@ -107,7 +110,7 @@ def series(rows=30, seed=0):
 
 @pytest.mark.parametrize("build", [counts, grouped, series])
 def test_other_values_and_lengths_compile_nothing(build, builds):
-    assert_is_stocks(build())
+    assert isinstance(assert_is_stocks(build()).compiled_logp_func, Direct)
     builds.clear()
     assert_is_stocks(build(seed=1))
     assert_is_stocks(build(seed=2, rows=237))
@@ -176,6 +179,34 @@ def test_initial_points_are_pymcs(monkeypatch):
         )
         monkeypatch.setattr(pytensor, "function", None)
         np.testing.assert_equal(jittered_start(model, initvals)(7), stock(7))
+
+
+class Scale(Op):
+    """Its instances are equal, although they differ, and it needs a static length."""
+
+    __props__ = ()
+
+    def __init__(self, factor):
+        self.factor = factor
+
+    def make_node(self, x):
+        return Apply(self, [x], [pt.tensor(shape=(int(x.type.shape[0]),))])
+
+    def perform(self, node, inputs, outputs):
+        outputs[0][0] = self.factor * inputs[0]
+
+    def pullback(self, inputs, outputs, slopes):
+        return [self.factor * slopes[0]]
+
+
+def test_an_op_of_the_users_is_compiled_for_each_fit(builds):
+    for factor in (2.0, 3.0):
+        builds.clear()
+        with pm.Model() as model:
+            mean = Scale(factor)(pm.Normal("b") * np.linspace(0, 1, 20))
+            pm.Potential("fit", -pt.cosh(mean).sum())
+        assert_is_stocks(model)
+        assert builds
 
 
 def test_a_new_rule_is_applied(builds):

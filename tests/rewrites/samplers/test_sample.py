@@ -5,6 +5,7 @@ import pytensor
 import pytest
 import xarray
 from pytensor.compile import optdb
+from pytensor.graph.traversal import ancestors
 
 import rewrites
 import shape_infer
@@ -34,31 +35,30 @@ def compiled(monkeypatch):
     graphs, sample = [], nutpie.sample
 
     def spy(model, **kwargs):
-        graphs.append(model.logp_func.maker.fgraph)
+        density = model.logp_func  # A template, or nutpie's own function.
+        graph = density.maker.fgraph if hasattr(density, "maker") else density
+        graphs.append(list(ancestors(graph.outputs)))
         return sample(model, **kwargs)
 
     monkeypatch.setattr(nutpie, "sample", spy)
     return graphs
 
 
-def has_check(fgraph):
-    return any(isinstance(node.op, Check) for node in fgraph.apply_nodes)
-
-
 def test_both_ways_reach_nutpie_and_return_the_same(compiled):
-    model, names = shops(), set(optdb._names)
+    model = shops()
     with journal.recording() as events:
         ours = rewrites.sample(model=model, **QUICK)
     assert any(event.unproved is None for event in events)
-    assert set(optdb._names) == names
+    assert "shapeproof_guard" not in optdb
     with rewrites.enabled(), journal.recording() as events, model:
         plain = pm.sample(**QUICK)
     assert any(event.unproved is None for event in events)
 
     # On known data all is proved, and the rules leave no variable with a row a shop.
-    for fgraph in compiled:
-        assert not has_check(fgraph)
-        assert not any(12 in getattr(v.type, "shape", ()) for v in fgraph.variables)
+    assert len(compiled) == 2
+    for variables in compiled:
+        assert not any(isinstance(x.owner_op, Check) for x in variables)
+        assert not any({12, None} & {*getattr(x.type, "shape", ())} for x in variables)
 
     assert set(ours.children) == set(plain.children)
     for group in ("constant_data", "observed_data"):
@@ -128,10 +128,9 @@ def test_predictions_from_a_trace_that_is_longer_than_the_new_coords():
 
 
 def test_a_failure_leaves_the_rules_off():
-    names = set(optdb._names)
     with pytest.raises(ValueError, match="random_seed"):
         rewrites.sample(model=shops(), random_seed=-1)
-    assert set(optdb._names) == names
+    assert "shapeproof_guard" not in optdb
 
 
 def test_data_that_nutpie_swaps_in():
