@@ -156,6 +156,12 @@ def _expression(node: Apply, depth: int) -> str:
         value := inputs[name == "Second"], 0, 1
     ):
         return "ones(..)" if is_number(value, 1) else "zeros(..)"
+    if (
+        name == "Transpose"
+        and inputs[0].type.ndim == 2
+        and not operands(inputs[0], name)
+    ):
+        return f"{describe(inputs[0], depth)}.T"
     if depth == 0:
         names = ", ".join(names_behind(node.outputs[-1])[:3])
         return f"{op_name(node)}(..{names}..)" if names else f"{op_name(node)}(..)"
@@ -171,8 +177,6 @@ def _expression(node: Apply, depth: int) -> str:
     match name:
         case "Neg":
             return f"-{parts[0]}"
-        case "Transpose" if inputs[0].type.ndim == 2:
-            return f"{parts[0]}.T"
         case "Shape" | "Shape_i":
             return f"{parts[0]}.shape" + (f"[{node.op.i}]" if name == "Shape_i" else "")
         case "MakeVector":

@@ -109,12 +109,8 @@ def elementwise(node: Apply, inputs: Sequence[Entries], shape: Any) -> Entries:
     first = inputs[0]
     if name in _SATURATING:
         known = known & (first.not_finite | (np.abs(first.values) <= _NEAR))
-    if name == "Mul":
-        for variable, x in zip(node.inputs, inputs, strict=True):
-            if _absorbs(variable, x):
-                values, known = np.where(x.zero, 0, values), known | x.zero
     if all(x.is_known for x in inputs):
-        return Entries.of(values, _states(known))
+        return Entries.of(values, _states(known & ~_is_disputed(node, inputs)))
     match name:
         case "Add" | "Sub" | "Neg":
             not_finite = _either(x.not_finite for x in inputs)
@@ -141,12 +137,16 @@ def elementwise(node: Apply, inputs: Sequence[Entries], shape: Any) -> Entries:
             known = known | first.nan
     if name in {"Add", "Sub", "Mul", "TrueDiv", "Maximum", "Minimum", *_COMPARISONS}:
         known = known | _either(x.nan for x in inputs)
-    return Entries.of(values, _states(known, not_finite))
+    return Entries.of(values, _states(known, not_finite) * ~_is_disputed(node, inputs))
 
 
-def _absorbs(variable: Variable, x: Entries) -> bool:
-    """Say whether PyTensor may make a product 0 wherever this factor is, NaN or not."""
-    return bool(x.zero.any() and (x.zero.all() or operands(variable, "Switch")))
+def _is_disputed(node: Apply, inputs: Sequence[Entries]) -> Any:
+    """Return where a product is NaN as written, but PyTensor may rewrite it to 0."""
+    if class_name(node) != "Mul":
+        return np.False_
+    pairs = zip(node.inputs, inputs, strict=True)
+    zero = _either(x.zero for v, x in pairs if x.zero.all() or operands(v, "Switch"))
+    return zero & _either(x.not_finite for x in inputs) if zero.any() else np.False_
 
 
 def _stretched(x: Entries, shape: Any, out: Variable) -> Entries:

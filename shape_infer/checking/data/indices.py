@@ -62,7 +62,11 @@ def missing_labels(flow: Flow, lookups: list[Lookup], dim_of: DimOf) -> Iterator
     told = set()
     for lookup in lookups:
         codes, n = lookup.codes, lookup.length
-        if codes.min() != -1 or codes.max() != n - 1 or lookup.index in told:
+        # A pandas Categorical has such small codes, and its last label may be unused.
+        is_categorical = lookup.index.type.dtype == "int8" and codes.size > 3
+        if codes.min() != -1 or lookup.index in told:
+            continue
+        if codes.max() != n - 1 and not is_categorical:
             continue
         if _are_neighbours(codes, n):
             continue
@@ -179,4 +183,7 @@ def _is_of_groups(
             x.codes.shape != lookup.codes.shape for x in on_dim
         )
     labelled = flow.model.named_vars_to_dims
-    return not any(dim in labelled.get(v.name, ()) for v in flow.readers)
+    effects = [rv for rv in flow.model.free_RVs if dim in labelled.get(rv.name, ())]
+    return bool(effects) and not any(
+        dim in labelled.get(v.name, ()) for v in flow.readers
+    )

@@ -90,13 +90,15 @@ class Observations:
         if lost.any():
             at = first_of(lost)
             row = f" at {row_text(self._model, at, self._rv, source)}" if at else ""
+            is_finite = bool(np.isfinite(data[at]))
+            cut = f", so it would be fitted as {int(data[at])}" if is_finite else ""
             text = (
                 f"{describe(source)} holds {number(data[at])}{row}, but "
-                f"{distribution_name(self._draw.owner)} takes whole numbers, and PyMC "
-                f"would cut it to one.{count_text(lost)}"
+                f"{distribution_name(self._draw.owner)} takes whole numbers"
+                f"{cut}.{count_text(lost)}"
             )
             fix = "observe the counts themselves, or round them if that is meant."
-            yield self._problem(DataError, text, fix * bool(np.isfinite(data[at])))
+            yield self._problem(DataError, text, fix * is_finite)
 
     def _categories(self) -> Iterator[Problem]:
         if not isinstance(self._draw.owner_op, CategoricalRV):

@@ -26,6 +26,7 @@ from shape_infer.describe import (
 from shape_infer.facts.traits import Trait, has_trait
 from shape_infer.written import as_written, class_name, operands
 
+_OBSERVATION = "the observation"
 #: What a comparison says where it is false, and where it is true.
 _RELATIONS = {
     "LT": ("is not below", "is below"),
@@ -101,6 +102,7 @@ class Wording:
         if self._row is None:
             return ""
         at, shape = self._row.at, self._values(self._row.variable).values.shape
+        at, shape = at[: self._rank()], shape[: self._rank()]
         like = [v for v, _ in self._trail.entries if v.name and self._has(v, shape)]
         observed = ""
         if self._observed is not None and self._has(self._observed, shape):
@@ -117,11 +119,11 @@ class Wording:
         if self._row is None:
             return ""
         x = self._values(self._row.variable)
-        if x.values.dtype.kind == "f":
-            return count_text(x.not_finite)
-        return count_text(
-            x.known & (x.values == entry_of(self._values, self._row).values)
-        )
+        alike = x.not_finite
+        if x.values.dtype.kind != "f":
+            alike = x.known & (x.values == entry_of(self._values, self._row).values)
+        rank = self._rank() or alike.ndim
+        return count_text(alike.any(axis=tuple(range(rank, alike.ndim))))
 
     def cause(self) -> str:
         check, text = self._trail.check, self._cause()
@@ -145,7 +147,11 @@ class Wording:
             return f"{op_name(node)}({_bare(describe(node.inputs[0]))}){verb}"
         parts = [*map(self._operand, operands_at(self.origin, self._values))]
         call = f"{op_name(node)}({', '.join(name for name, _ in parts)}){verb}"
-        given = [f"{name} = {value}" for name, value in parts if value]
+        given = [
+            f"{name} = {value}"
+            for name, value in parts
+            if value and name != _OBSERVATION
+        ]
         return f"{call} for {' and '.join(given)}" if given else call
 
     def _operand(self, entry: Entry) -> tuple[str, str]:
@@ -183,7 +189,7 @@ class Wording:
             self._observed is not None and variable is as_written(self._observed)[0]
         )
         if is_observed and variable.name in (None, self._factor.name):
-            return "the observation"
+            return _OBSERVATION
         if (
             isinstance(variable, Constant)
             and not variable.name
@@ -194,6 +200,13 @@ class Wording:
 
     def _has(self, variable: Variable, shape: tuple[int, ...]) -> bool:
         return np.shape(self._values(variable).values)[: len(shape)] == shape
+
+    def _rank(self) -> int | None:
+        """Return how many axes of the row are the observations', if it has more."""
+        if self._observed is None or self._row is None:
+            return None
+        shape = np.shape(self._values(self._observed).values)
+        return len(shape) if shape and self._has(self._row.variable, shape) else None
 
     def _is_row(self, entry: Entry) -> bool:
         is_list = operands(entry.variable, "MakeVector")

@@ -175,6 +175,13 @@ IMPOSSIBLE = {
         "X is nan at entry [7, 1]",
         "1 of 12 rows is",
     ),
+    "missing under categories": (
+        lambda: pm.Categorical(
+            "y", logit_p=put(X, np.nan)[:, None] * b(shape=4), observed=COUNTS
+        ),
+        "row 7, where 3 is observed",
+        "1 of 12 rows",
+    ),
     "missing for a group": (
         lambda: pm.Normal("y", (b() * put(X[:3], np.nan, 2))[ROWS % 3], observed=Y),
         "row 2",
@@ -207,7 +214,8 @@ IMPOSSIBLE = {
     "negative error": (
         lambda: pm.Normal("y", b(), pm.Data("se", put(POSITIVE, -1)), observed=Y),
         "row 7",
-        "se (-1.0) is not above 0.0, but Normal needs sigma > 0",
+        "se (-1.0) is not above 0",
+        "but Normal needs sigma > 0",
         "1 of 12",
     ),
     "beside imputed rows": (
@@ -231,6 +239,7 @@ IMPOSSIBLE = {
     "fractions": (
         lambda: pm.Poisson("y", s(), observed=pm.Data("rate", put(COUNTS, 2.9999999))),
         "rate holds 2.9999999 at row 7",
+        "fitted as 2",
     ),
     "pairs in a density": (
         lambda: pm.CustomDist("y", b() * X, logp=square, observed=Y[:, None]),
@@ -266,7 +275,7 @@ DOUBTFUL = {
         "park",
     ),
     "missing label of a categorical": (
-        lambda: pm.Normal("y", b(shape=(2, 3))[0, CODES.astype("int8")], observed=Y),
+        lambda: pm.Normal("y", b(shape=(2, 4))[0, CODES.astype("int8")], observed=Y),
         "-1 at row 5",
     ),
     "missing label under another mask": (
@@ -470,7 +479,7 @@ SOUND = {
     "both neighbours": lambda: pm.Potential(
         "y", latent()[np.c_[ROWS - 1, (ROWS + 1) % N]].prod(axis=1)
     ),
-    "first and last": lambda: pm.Normal("y", latent()[[0, -1]], observed=Y[:2]),
+    "first and last": lambda: pm.Normal("y", latent()[[0, 1, 5, -1]], observed=Y[:4]),
     "from the end": lambda: pm.Normal("y", latent(3)[[-2, -1, 2]], observed=Y[:3]),
     "label switched out": lambda: masked(lambda x: pt.switch(CODES < 0, 0, x)),
     "label multiplied out": lambda: masked(lambda x: s() * x * (CODES >= 0)),
@@ -501,6 +510,14 @@ SOUND = {
     ),
     "one variate": lambda: pm.MvNormal("y", b(shape=1), np.eye(1), observed=Y[:, None]),
     "groups without rows": lambda: two_levels("county"),
+    "another dimension is as long": lambda: pm.Normal(
+        "y", b(dims="county")[pm.Data("g", ROWS % 3)], observed=Y
+    ),
+    "padded": lambda: pm.Normal(
+        "y",
+        (b(shape=3)[np.c_[ROWS % 3, CODES]] * np.c_[ROWS >= 0, CODES >= 0]).sum(axis=1),
+        observed=Y,
+    ),
     "as many predictors": lambda: pm.Normal(
         "y",
         pm.Normal("a", dims="county")[ROWS % 3] + np.ones((N, 3)) @ b(dims="shop"),
