@@ -122,12 +122,11 @@ def _times(part: Slots | Band, b: Variable, len_out: int, turned: bool) -> Varia
 
 def _band_times(band: Band, b: Variable, len_out: int, turned: bool) -> Variable:
     """Through a small table of all windows, whose rows a kernel moves as vectors."""
-    width, k = band.values.shape[1], len_out if turned else b.type.shape[0]
-    windows = narrow(np.arange(k - width + 1)[:, None] + np.arange(width))
+    values, windows, starts = band
     if not turned:
-        return _scaled(band.values, b[windows][band.starts], b.ndim).sum(axis=1)
-    terms = _scaled(band.values, b[:, None], b.ndim)
-    return _scattered(_scattered(terms, band.starts, len(windows)), windows, k)
+        return _scaled(values, b[windows][starts], b.ndim).sum(axis=1)
+    terms = _scaled(values, b[:, None], b.ndim)
+    return _scattered(_scattered(terms, starts, len(windows)), windows, len_out)
 
 
 def _scaled(values: np.ndarray, x: Variable, ndim: int) -> Variable:

@@ -4,12 +4,13 @@ Costs count the work of a product and its gradient, in entries of a dense matrix
 slots point past the end of an axis, so that no 0 ever meets an infinite coefficient.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 SLOT, WINDOW_SLOT, SEGMENT = 3.0, 1.5, 4.0
-MAX_WIDTH, MAX_WINDOW = 32, 8
+MAX_WIDTH, MAX_WINDOW, MAX_BANDS = 32, 8, 8
 SPARE = (
     8  # Places past the end, taken in turn so that additions to them need not queue.
 )
@@ -30,9 +31,10 @@ class Slots(NamedTuple):
 
 
 class Band(NamedTuple):
-    """`values[i, j]` lies in row `i`, at column `starts[i] + j`."""
+    """`values[i]` lies in row `i`, at the neighbouring columns `windows[starts[i]]`."""
 
     values: np.ndarray
+    windows: np.ndarray
     starts: np.ndarray
 
 
@@ -62,12 +64,12 @@ def cheapest_storage(
 
     widths = {0, *np.quantile(counts, [0.1, 0.3, 0.5, 1], method="lower").tolist()}
     cost, width, axis, length = min(plan(w) for w in widths if w <= MAX_WIDTH)
-    if (band := _band(matrix, row, may_hold_zeros)) is not None:
-        band_cost = WINDOW_SLOT * band.values.size + SLOT * matrix.shape[1] * len(
-            band.values.T
+    if bands := _bands(matrix, may_hold_zeros):
+        band_cost = sum(
+            WINDOW_SLOT * band.values.size + SLOT * band.windows.size for band in bands
         )
-        if band_cost < cost:
-            return band_cost, [band]
+        if band_cost < cost and max(band.values.shape[1] for band in bands) > 1:
+            return band_cost, [*bands]
 
     parts: list[Slots | Band] = []
     first, where = rank < width, (row, matrix.indices)
@@ -109,16 +111,36 @@ def _filled(
     return values, narrow(positions)
 
 
-def _band(matrix: Any, row: np.ndarray, may_hold_zeros: bool) -> Band | None:
-    (n, k), filled = matrix.shape, np.diff(matrix.indptr) > 0
-    starts = np.zeros(n, np.int64)
-    starts[filled] = matrix.indices[matrix.indptr[:-1][filled]]
-    width = int((matrix.indices - starts[row]).max()) + 1
-    if not 1 < width <= MAX_WINDOW or not (may_hold_zeros or matrix.nnz == n * width):
-        return None
-    starts, values = np.minimum(starts, k - width), np.zeros((n, width), matrix.dtype)
-    values[row, matrix.indices - starts[row]] = matrix.data
-    return Band(values, narrow(starts))
+def _bands(matrix: Any, may_hold_zeros: bool) -> list[Band]:
+    """Cut the columns into a few blocks, in each of which a row fills one window."""
+    used = np.flatnonzero(np.bincount(matrix.indices))
+    by_column, n, k = matrix.tocsc()[:, used], matrix.shape[0], len(used)
+    cuts, first = [0], np.full(n, k)
+    for j in range(k):
+        rows = by_column.indices[by_column.indptr[j] : by_column.indptr[j + 1]]
+        if first[rows].min() <= j - MAX_WINDOW:
+            if len(cuts) == MAX_BANDS:
+                return []
+            cuts.append(j)
+            first[:] = k
+        first[rows] = np.minimum(first[rows], j)
+    bands = [
+        _band(by_column[:, a:b].tocoo(), used[a:b]) for a, b in pairwise([*cuts, k])
+    ]
+    is_exact = sum(band.values.size for band in bands) == matrix.nnz
+    return bands if may_hold_zeros or is_exact else []
+
+
+def _band(block: Any, names: np.ndarray) -> Band:
+    """`names` gives the column of the whole matrix for each of the block's."""
+    (n, k), (rows, columns) = block.shape, (block.row, block.col)
+    starts = np.full(n, k)
+    np.minimum.at(starts, rows, columns)
+    width = int((columns - starts[rows]).max()) + 1
+    starts, values = np.minimum(starts, k - width), np.zeros((n, width), block.dtype)
+    values[rows, columns - starts[rows]] = block.data
+    windows = names[np.arange(k - width + 1)[:, None] + np.arange(width)]
+    return Band(values, narrow(windows), narrow(starts))
 
 
 def narrow(index: np.ndarray) -> np.ndarray:

@@ -24,11 +24,13 @@ N, K = 600, 80
 LEVELS = np.eye(K)[rng.integers(K, size=N)]
 KNOTS = np.r_[0, 0, 0, np.linspace(0, 1, K - 2), 1, 1, 1]
 SCATTERED = sp.random(N, K, 0.03, rng=rng).toarray()
+SPLINE = BSpline.design_matrix(np.linspace(0, 1, N), KNOTS, 3).toarray()
 DESIGNS = {
     "indicators": LEVELS,
     "reference level": np.c_[np.ones(N), LEVELS[:, 2:], rng.normal(size=N)],
     "crossed": (LEVELS + LEVELS[::-1]).astype(int),
-    "spline": BSpline.design_matrix(np.linspace(0, 1, N), KNOTS, 3).toarray(),
+    "spline": SPLINE,
+    "blocks": np.c_[SPLINE, np.ones(N), LEVELS[:, 1:], rng.permutation(SPLINE)],
     "scattered": SCATTERED,
     "a full row": np.r_[SCATTERED[1:], np.ones((1, K))],
     "a full column": np.c_[SCATTERED[:, 1:], np.arange(N) / N],
@@ -46,11 +48,12 @@ def constants(graph):
 def test_every_side_and_shape_of_a_product(name, is_scipy):
     X, dot = DESIGNS[name], ps.dot if is_scipy else pt.dot
     X = sp.csr_matrix(X) if is_scipy else X
+    n, k = X.shape
     for shape, product in [
-        ((K,), lambda b: dot(X, b)),
-        ((N,), lambda b: dot(b, X)),
-        ((K, 2), lambda b: dot(X, b)),
-        ((2, N), lambda b: dot(b, X)),
+        ((k,), lambda b: dot(X, b)),
+        ((n,), lambda b: dot(b, X)),
+        ((k, 2), lambda b: dot(X, b)),
+        ((2, n), lambda b: dot(b, X)),
     ]:
         b = pt.tensor(shape=shape)
         new = compared(pt.tanh(product(b)), {b: rng.normal(size=shape) / 9})
@@ -113,3 +116,9 @@ def test_a_function_with_its_gradient_is_one_kernel_and_only_for_numba():
     assert "AdvancedSubtensor" not in op_names(plain)
     value = rng.normal(size=K)
     np.testing.assert_allclose(fused(value), plain(value), rtol=1e-12)
+
+
+def test_a_dense_column_among_windows_may_have_an_infinite_coefficient():
+    b, value = vector(K + 1), np.insert(np.ones(K), 40, -np.inf)
+    new = rewritten(pt.exp(np.insert(SPLINE, 40, 1, axis=1) @ b))
+    assert not new.eval({b: value}, mode="FAST_COMPILE").any()
