@@ -99,8 +99,8 @@ class Evaluator:
             return [self.values[expr] for _ in lanes]
         if expr.op not in ("cast", "add", "mul") or depth > 2:
             return None
-        args = [self._lane_by_lane(arg, depth + 1) for arg in expr.args]
-        if None in args:
+        args = [self._lane_by_lane(arg, depth + 1) or [] for arg in expr.args]
+        if not all(args):
             return None
         dtype = expr.args[0].dtype
         if expr.op == "cast":

@@ -53,8 +53,9 @@ def in_tiles(steps: list[Statement]) -> list[Statement]:
         if not (isinstance(first, Call) and first.product and _is_large(first.product)):
             continue
         for j, second in enumerate(steps[i + 1 :], start=i + 1):
-            is_pair = isinstance(second, Call) and _turns(first.product, second.product)
-            if is_pair and (parts := _around(first, steps[i + 1 : j], second)):
+            if not (isinstance(second, Call) and _turns(first.product, second.product)):
+                continue
+            if parts := _around(first, steps[i + 1 : j], second):
                 before, group, after = parts
                 rest = [*before, _tiles(group), *after, *steps[j + 1 :]]
                 return steps[:i] + in_tiles(rest)

@@ -16,7 +16,7 @@ _batched: list[type[Op]] = []
 def lower_batched[F: Callable](op_class: type[Op]) -> Callable[[F], F]:
     """As `lower.register`, for a function that can take the inputs of a `Blockwise`."""
     _batched.append(op_class)
-    return lower.register(op_class)  # type: ignore[return-value]
+    return lower.register(op_class)
 
 
 def takes_batches(op: Op) -> bool:

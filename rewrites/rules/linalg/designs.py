@@ -111,9 +111,8 @@ def _times(part: Slots | Band, b: Variable, len_out: int, turned: bool) -> Varia
         return _band_times(part, b, len_out, turned)
     values, rows, columns = part.turned() if turned else part
     if len(values) == 1:
-        values, rows, columns = (
-            None if x is None else x.ravel() for x in (values, rows, columns)
-        )
+        values = values.ravel()
+        rows, columns = (None if x is None else x.ravel() for x in (rows, columns))
     terms = _scaled(values, b if columns is None else _gathered(b, columns), b.ndim)
     if values.ndim == 2 and (rows is None or rows.ndim == 1):
         terms = terms.sum(axis=0)

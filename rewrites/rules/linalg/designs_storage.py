@@ -96,7 +96,9 @@ def _segments(
     owner, needed = owner[order], -(-counts // length)
     rank = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
     at = rank % length, (np.cumsum(needed) - needed)[owner] + rank // length
-    values, others = _filled((length, needed.sum()), at, data[order], other[order], end)
+    values, others = _filled(
+        (length, int(needed.sum())), at, data[order], other[order], end
+    )
     return Slots(values, narrow(np.repeat(np.arange(len(counts)), needed)), others)
 
 
