@@ -87,10 +87,10 @@ class Costs:
         """Return a stand-in whose types state the current lengths."""
 
         def typed(x: Variable) -> Variable:
-            if not isinstance(x.type, TensorType):
+            if not hasattr(x.type, "shape"):
                 return x.type()
             shape = [self._number(n, path) for n in self._current.inference.shape(x)]
-            return x.type.clone(shape=shape)()
+            return TensorType(x.type.dtype, shape)()
 
         inputs = [x if isinstance(x, Constant) else typed(x) for x in node.inputs]
         return Apply(node.op, inputs, [*map(typed, node.outputs)])
