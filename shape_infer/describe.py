@@ -120,7 +120,7 @@ def number(value: np.ndarray | np.generic) -> str:
         return str(value.item())
     # Rounding must not hide that 2.9999999 is no whole number.
     short = float(f"{value.item():.6g}")
-    return str(value[()]) if short.is_integer() else str(short)  # type: ignore[index]
+    return str(value[()]) if short.is_integer() else str(short)
 
 
 def names_behind(variable: Variable) -> list[str]:

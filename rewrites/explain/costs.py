@@ -61,7 +61,8 @@ class Costs:
                 for node in each
                 if op_name(node) in _FACTORISATIONS
             }
-            self.terms[name] = works = defaultdict(float)
+            works: dict[Work, float] = defaultdict(float)
+            self.terms[name] = works
             for node in each:
                 works[self._work(node, sized[node], factorised)] += (
                     costs[node] / users[node]

@@ -16,6 +16,7 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph import FunctionGraph, Variable, graph_replace
 from pytensor.graph.traversal import ancestors
 
+from rewrites.samplers.data import with_present_data
 from shape_infer.checking.data.evaluation import AtPoint
 from shape_infer.checking.data.origins import Entry, Trail, first_of, trail_of
 from shape_infer.checking.data.wording import Wording, count_text, row_text
@@ -76,6 +77,9 @@ class _Density:
                 return self._of_flatness(failure)
         return ""
 
+    def _as_in_a_fit(self, outputs: Sequence[Variable]) -> list[Variable]:
+        return with_present_data(self._model, outputs)
+
     def _function(self, outputs: Sequence[Variable]) -> Callable[[Point], Any]:
         inputs = self._model.value_vars
         return self._model.compile_fn(
@@ -84,12 +88,14 @@ class _Density:
 
     @cached_property
     def _values(self) -> Callable[[Point], Any]:
-        return self._function(self._model.logp(self._factors, sum=False))
+        return self._function(
+            self._as_in_a_fit(self._model.logp(self._factors, sum=False))
+        )
 
     @cached_property
     def _slopes(self) -> Callable[[Point], Any]:
         logp, wrt = (
-            rewrite_pregrad(self._model.logp()),
+            rewrite_pregrad(*self._as_in_a_fit([self._model.logp()])),
             self._model.continuous_value_vars,
         )
         return self._function(pytensor.grad(logp, wrt, disconnected_inputs="ignore"))

@@ -71,7 +71,7 @@ def _on_leaving(code: CodeType, offset: int, error: BaseException) -> None:
         _add_cause(error, frame.f_locals.get("model"), frame.f_locals.get("initvals"))
     elif function == ("nutpie.sample", "sample"):
         compiled = frame.f_locals.get("compiled_model")
-        logp = getattr(compiled, "logp_func", None)
+        logp: Any = getattr(compiled, "logp_func", None)
         if hasattr(logp, "maker") and logp.maker.fgraph in _compiled:
             if type(error).__name__ in _FROM_RUST and (cause := misfit(compiled)):
                 raise cause from None

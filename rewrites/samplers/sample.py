@@ -31,7 +31,7 @@ def sample(draws: int = 1000, *, model: Any = None, **kwargs: Any) -> Any:
 
             compiled = nutpie_model(model, var_names, kwargs.get("initvals"))
     if compiled is not None:
-        with diagnosing_start(model, kwargs.get("initvals")):
+        with enabled(), diagnosing_start(model, kwargs.get("initvals")):
             return run_nutpie(compiled, model, draws, **kwargs)
     with enabled():
         return pm.sample(draws, model=model, **kwargs)

@@ -79,7 +79,7 @@ def likely_fix(
     if node is None or len(sides) != 2:
         claim = decision.outer_claim(decision.obligation.claim)
         return resizing(current.inference.sources(claim))
-    return _of_clash(node, *sides, current, names)
+    return _of_clash(node, sides[0], sides[1], current, names)
 
 
 def _of_clash(

@@ -142,7 +142,7 @@ class Inspection:
             return facts.simplify(self.current(decision.outer_size(size)))
 
         fields = dict(decision.obligation.fields)
-        subject = [value_of(fields[k]) for k in "mn" if k in fields]
+        subject: list[Any] = [value_of(fields[k]) for k in "mn" if k in fields]
         if "index" in fields:
             subject = [str(fields["index"]), value_of(fields["n"])]
         for key, axis in fields.items():

@@ -17,7 +17,7 @@ from shape_infer.facts.traits import Trait, traits_of
 from shape_infer.written import class_name, operands
 
 #: The states of an entry: nothing is known, it is infinite or NaN, or its value is known.
-UNKNOWN, NOT_FINITE, KNOWN = np.uint8([0, 1, 2])
+UNKNOWN, NOT_FINITE, KNOWN = np.uint8(0), np.uint8(1), np.uint8(2)
 #: PyTensor rewrites these to forms that do not round to 0, 1 or infinity far from 0.
 _SATURATING = {"Exp", "Expm1", "Sigmoid", "Softplus", "Log1mexp", "Erf", "Erfc", "Tanh"}
 _NEAR = 5

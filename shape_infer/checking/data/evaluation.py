@@ -212,8 +212,8 @@ class FromData(Evaluation):
         bounds = self._parameters.bounds(x)
         if bounds == (-np.inf, np.inf):
             return None
-        compare = _ORDERS[name]
-        low, high = (compare(*(other.values, b)[:: 1 if k else -1]) for b in bounds)
+        compare, data = _ORDERS[name], other.values
+        low, high = (compare(data, b) if k else compare(b, data) for b in bounds)
         verdicts = np.broadcast_to(low, self.shape(out))
         return Entries.of(verdicts, (low == high) * entries.KNOWN)
 

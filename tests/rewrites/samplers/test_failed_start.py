@@ -27,7 +27,8 @@ def log_of_a_negative(x):
 
 
 def root_of_zero(x):
-    mean = pt.sqrt(pt.sin(pm.Beta("share", 1, 1) * x))
+    place = pm.Normal("place", dims="day")
+    mean = pt.sqrt(pt.sqr(place - place[[1, 0, 2, 0]]) / (1 + x))
     pm.Normal("y", mean, observed=X, dims="day")
 
 
@@ -82,7 +83,7 @@ CAUSES = {
     ],
     root_of_zero: [
         "In y",
-        "with respect to share",
+        "with respect to place",
         "row 2 (day=wed)",
         "Sqrt",
         "pt.sqrt",
