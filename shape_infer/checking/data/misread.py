@@ -90,7 +90,7 @@ def _inputs(variable: Variable) -> list[Variable]:
 
 
 def infinite_predictors(flow: Flow) -> Iterator[str]:
-    """Warn of an infinite slope, which a link function can hide from the value."""
+    """Warn of an infinite predictor that a link function makes finite."""
     told = set()
     for node in flow.nodes:
         if class_name(node) not in ("Mul", "Dot") or not own_line(node.outputs[0]):
@@ -111,8 +111,8 @@ def infinite_predictors(flow: Flow) -> Iterator[str]:
                 at = first_of(infinite)
                 text = (
                     f"In {factor.name}, {describe(data)} is {number(x.values[at])} at "
-                    f"{row_text(flow.model, at, data)} and multiplies a parameter, so "
-                    f"the gradient is not finite.{count_text(infinite)}"
+                    f"{row_text(flow.model, at, data)} and multiplies a parameter. "
+                    f"Is that meant?{count_text(infinite)}"
                 )
                 yield located(text, node.outputs[0])
 

@@ -113,7 +113,7 @@ def test_a_start_that_works_has_no_cause():
 
 def test_through_our_sample():
     with pytest.raises(RuntimeError, match=r"(?s)could not start.*day=wed.*All init"):
-        rewrites.sample(5, model=model_of(root_of_zero), **SHORT)
+        rewrites.sample(5, model=model_of(log_of_a_negative), **SHORT)
 
 
 @pytest.mark.parametrize(
