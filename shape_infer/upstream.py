@@ -131,15 +131,25 @@ NUTPIE_POINT = "_unconstrained_point"
 
 #: It rewrites the log density, and compiles it with its gradient, and then the trace.
 NUTPIE_COMPILER = "nutpie.compile_pymc._make_functions"
+#: It does so for PyMC's own NUTS, without the trace.
+NUTS_COMPILER = "pymc.model.core.ValueGradFunction.__init__"
+NUTS_POINTS = (NUTPIE_POINT, "joined_inputs")
 
 
-def nutpie_progress(frame: Any) -> tuple[Any, dict[str, Any], list[Any] | None]:
-    """Return `NUTPIE_COMPILER`'s model, its shapes by name, and what the trace adds.
+def nuts_progress(frame: Any, model: Any) -> tuple[dict[str, Any], Any] | None:
+    """Return either compiler's shapes by name, and what its trace adds to a point.
 
-    The last is None until the log density is compiled.
+    That is None while it compiles the density. All is None unless the function takes a
+    vector of all the model's values, and the density comes with its gradient.
     """
     call = frame.f_locals
-    return call["model"], call.get("shapes", {}), call.get("remaining_rvs")
+    if "shapes" in call:
+        progress = call["shapes"], call.get("remaining_rvs")
+        return progress if call["compute_grad"] and call["join_expanded"] else None
+    is_whole = call["grad_vars"] == model.value_vars and len(call["costs"]) == 1
+    if not (is_whole and call["compute_grads"]):
+        return None
+    return {name: x.shape for name, x in call["initial_point"].items()}, None
 
 
 def compiled_pymc_model(

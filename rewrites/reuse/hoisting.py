@@ -9,6 +9,7 @@ from pytensor.tensor.basic import Alloc, ARange
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.type import TensorType
 
+from rewrites.guard import is_guarded
 from rewrites.guard.ops import After, Check
 from rewrites.reuse.roles import SHORT, axis_order
 from shape_infer import facts_of
@@ -25,7 +26,7 @@ def hoist(
     Returns a graph in terms of `data` for each new input, and the tokens of the checks.
     The caller must compute all of these before it calls what is left.
     """
-    eager = eager_nodes(fgraph.outputs)
+    eager, was_guarded = eager_nodes(fgraph.outputs), is_guarded(fgraph)
     known, nodes = set(data), []
     for node in fgraph.toposort():
         reads_data = all(x in known or isinstance(x, Constant) for x in node.inputs)
@@ -55,7 +56,8 @@ def hoist(
             hoisted[new := source.type(old.name)] = source
             new = new.transpose(*np.argsort(order).tolist())
             fgraph.replace(old, new, _REASON, import_missing=True)
-    facts_of(fgraph).adopt(None, None)
+    if was_guarded:
+        facts_of(fgraph).adopt(None, None)
     return hoisted, [copies[token] for token in checks]
 
 

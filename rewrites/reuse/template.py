@@ -95,7 +95,8 @@ def template_for(
 ) -> tuple[Template, list[np.ndarray]]:
     """Return the template for a graph that holds its data as constants, and its arrays."""
     query = query_of(mode)
-    options = finish, frozenset(query.include), frozenset(query.exclude)
+    tags = map(frozenset, (query.include, query.require, query.exclude))
+    options = finish, *tags, *query.subquery.items(), *query.extra_rewrites
 
     def bound(
         graph: Sequence[Variable], slots: Mapping[Variable, np.ndarray]

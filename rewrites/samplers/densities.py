@@ -1,4 +1,4 @@
-"""The two functions that nutpie samples with, as templates that later fits reuse."""
+"""The two functions that NUTS samples with, as templates that later fits reuse."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from math import prod
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.compile.mode import Mode, get_mode
+from pytensor.compile.mode import Mode
 from pytensor.graph import Constant, FunctionGraph, Variable, clone_replace
 from pytensor.graph.traversal import graph_inputs
 
@@ -32,17 +32,17 @@ def is_closed(outputs: Sequence[Variable], values: Iterable[Variable]) -> bool:
     return all(isinstance(root, Constant) for root in roots)
 
 
-def density(model: Any, values: Iterable[Variable], logp: Variable) -> Bound:
+def density(values: Iterable[Variable], logp: Sequence[Variable], mode: Mode) -> Bound:
     """Return the log density and its gradient at a point, from a rewritten `logp`."""
-    return template_for(list(values), [logp], _with_gradient, _mode(model))
+    return template_for(list(values), logp, _with_gradient, mode)
 
 
-def record(model: Any, values: Iterable[Variable], others: Sequence[Variable]) -> Bound:
+def record(values: Iterable[Variable], others: Sequence[Variable], mode: Mode) -> Bound:
     """Return a row of the trace for a point: the point itself, and then the `others`."""
     row = [as_plain_tensor(x).ravel() for x in others]
     fgraph = FunctionGraph(list(values), row, copy_inputs=False)
     lower_labelled_ops(fgraph)
-    return template_for(fgraph.inputs, fgraph.outputs, _as_a_row, _mode(model))
+    return template_for(fgraph.inputs, fgraph.outputs, _as_a_row, mode)
 
 
 def _with_gradient(
@@ -72,13 +72,3 @@ def _point(values: Sequence[Variable]) -> tuple[Variable, dict[Variable, Variabl
         value: point[start:end].reshape(value.type.shape).astype(value.type.dtype)
         for value, start, end in zip(values, ends, ends[1:], strict=False)
     }
-
-
-def _mode(model: Any) -> Mode:
-    """Return the mode in which PyMC compiles for nutpie."""
-    checks = (
-        "local_check_parameter_to_ninf_switch"
-        if model.check_bounds
-        else "local_remove_check_parameter"
-    )
-    return get_mode("NUMBA").including(checks)

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from pytensor import config
+from pytensor.compile.mode import get_mode
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Variable, rewrite_graph
 
@@ -16,6 +17,9 @@ from rewrites.samplers.densities import density, fixed_values, is_closed, record
 from rewrites.samplers.starts import jittered_start
 from shape_infer import shape_of, upstream
 
+#: What becomes of a parameter that fails its check.
+_REJECTING = "local_check_parameter_to_ninf_switch"
+_IGNORING = "local_remove_check_parameter"
 #: Each lives as long as its template.
 _c_functions: WeakKeyDictionary[Template, Any] = WeakKeyDictionary()
 
@@ -42,15 +46,17 @@ def nutpie_model(
     if not is_fixed or not is_closed([logp, *recorded], values.values()):
         return None
 
-    passes = ["canonicalize", "stabilize"]
-    passes += ["local_remove_check_parameter"] * (not model.check_bounds)
+    # These are the rewrites that nutpie and PyMC select.
+    checks = _REJECTING if model.check_bounds else _IGNORING
+    passes = ["canonicalize", "stabilize"] + [checks] * (not model.check_bounds)
+    mode = get_mode("NUMBA").including("random_make_inplace", checks)
     with config.change_flags(traceback__limit=config.traceback__compile_limit):
         logp = rewrite_graph(logp, include=passes)
     try:
-        logp_template, logp_arrays = density(model, values.values(), logp)
+        logp_template, logp_arrays = density(values.values(), [logp], mode)
     except (NotImplementedError, NullTypeGradError):
         return None  # PyMC has step methods that need no gradient.
-    row_template, row_arrays = record(model, values.values(), recorded)
+    row_template, row_arrays = record(values.values(), recorded, mode)
 
     functions, tables = [], []
     for template, arrays, wrap in (

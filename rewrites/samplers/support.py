@@ -30,7 +30,7 @@ from rewrites.reuse.copies import rebuilt, remade
 from rewrites.samplers.calls import callers
 from rewrites.samplers.first_pass import FirstPass
 from shape_infer.describe import describe
-from shape_infer.upstream import SMC_COMPILER, smc_prior
+from shape_infer.upstream import NUTS_COMPILER, SMC_COMPILER, smc_prior
 
 _INDEXING = Subtensor | AdvancedSubtensor | IncSubtensor | AdvancedIncSubtensor
 
@@ -42,7 +42,7 @@ class RejectOutsideSupport(FirstPass):
         if "pymc" not in sys.modules:
             return outputs
         calls = dict(callers())
-        if "pymc.model.core.ValueGradFunction.__init__" in calls:
+        if NUTS_COMPILER in calls:
             return outputs  # Gradients move no discrete variable.
         if frame := calls.get(SMC_COMPILER):
             terms = _terms(smc_prior(frame, outputs[0]))

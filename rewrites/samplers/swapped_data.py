@@ -12,7 +12,7 @@ from rewrites.reuse.copies import remade
 from rewrites.samplers.calls import callers
 from rewrites.samplers.first_pass import FirstPass
 from shape_infer import ShapeError
-from shape_infer.upstream import NUTPIE_COMPILER, nutpie_progress
+from shape_infer.upstream import NUTPIE_COMPILER
 
 
 class FollowRows(FirstPass):
@@ -24,7 +24,7 @@ class FollowRows(FirstPass):
     def new_outputs(self, outputs: list[Variable]) -> list[Variable]:
         if (frame := dict(callers()).get(NUTPIE_COMPILER)) is None:
             return outputs
-        model, *_ = nutpie_progress(frame)
+        model = frame.f_locals["model"]
         dims = {n for n in model.dim_lengths.values() if isinstance(n, SharedVariable)}
         if dims.isdisjoint(graph_inputs(outputs)):
             return outputs

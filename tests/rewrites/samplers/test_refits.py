@@ -25,17 +25,21 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 QUICK = {"draws": 100, "tune": 100, "chains": 1, "quiet": True, "random_seed": 1}
 
 
-@pytest.fixture
-def builds(monkeypatch):
-    """Has an entry for each graph that has been compiled for nutpie."""
-    entries, build = [], Template.__init__
+def spied(monkeypatch, name):
+    """Return a list that gains an entry with each call of a template's method."""
+    entries, method = [], getattr(Template, name)
 
     def spy(*arguments):
         entries.append(None)
-        build(*arguments)
+        return method(*arguments)
 
-    monkeypatch.setattr(Template, "__init__", spy)
+    monkeypatch.setattr(Template, name, spy)
     return entries
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    return spied(monkeypatch, "__init__")
 
 
 def call(function, compiled, *arguments):
@@ -153,20 +157,24 @@ def test_a_switch_that_the_signs_of_the_data_decided():
     assert_is_stocks(model)
 
 
-def test_bambi_reuses_code_and_reads_each_fits_data(builds):
+@pytest.mark.parametrize("sampler", ["nutpie", "pymc"])
+def test_bambi_reuses_code_and_reads_each_fits_data(sampler, builds, monkeypatch):
     import bambi
+
+    prepared = spied(monkeypatch, "prepare")
 
     def slope(rows, truth):
         x = np.random.default_rng(rows).normal(size=rows)
         frame = pd.DataFrame({"x": x, "y": truth * x + 0.3 * np.cos(np.arange(rows))})
         with rewrites.enabled():
-            trace = bambi.Model("y ~ x", frame).fit(inference_method="nutpie", **QUICK)
+            trace = bambi.Model("y ~ x", frame).fit(inference_method=sampler, **QUICK)
         return float(trace.posterior["x"].mean())
 
     assert slope(80, 2.0) == pytest.approx(2, abs=0.15)
-    assert builds
     builds.clear()
+    prepared.clear()
     assert slope(67, -3.0) == pytest.approx(-3, abs=0.15)
+    assert prepared
     assert not builds
 
 
