@@ -106,14 +106,14 @@ class Lifted:
         for dtype, places in by_dtype.items():
             slot = tensor("numbers", [len(places)], dtype)
             olds = [node.inputs[k] for node, k in places]
-            self.slots[slot] = np.array([value_of(x).item() for x in olds], dtype)
+            self.slots[slot] = np.array([np.ravel(value_of(x))[0] for x in olds], dtype)
             for at, (use, old) in enumerate(zip(places, olds, strict=True)):
                 numbers[use] = _like(old, pt.atleast_Nd(slot[at], n=old.type.ndim))
         return {(node, k): numbers[first[node], k] for node, k in uses}
 
     def _from_lengths(self, role: Role, node: Apply, k: int) -> Variable:
         old = node.inputs[k]
-        value = value_of(old)
+        value = np.asarray(value_of(old))
         if role is not Role.LENGTHS:
             shape = list(map(self._length, value.shape))
             if role is Role.UNIFORM:

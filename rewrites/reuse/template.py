@@ -120,14 +120,14 @@ def _passes(mode: Mode) -> tuple[SequentialGraphRewriter, SequentialGraphRewrite
     """Return the mode's passes up to the kernels', and those that make the kernels."""
     query = copy(query_of(mode))
     query.position_cutoff = FuseKernels.POSITION + 0.01
-    before, after = optdb.query(query), []
-    while (
-        before and optdb.__position__[before[-1].name] >= SimplifyInnerGraphs.POSITION
-    ):
-        after.insert(0, before.pop())
-    return before, SequentialGraphRewriter(
-        after, failure_callback=before.failure_callback
+    passes = optdb.query(query)
+    first = SimplifyInnerGraphs.POSITION
+    count = sum(optdb.__position__.get(each.name, 0) < first for each in passes)
+    before, after = (
+        SequentialGraphRewriter(part, failure_callback=passes.failure_callback)
+        for part in (passes.data[:count], passes.data[count:])
     )
+    return before, after
 
 
 def _aligned_copy(array: np.ndarray) -> np.ndarray:

@@ -121,16 +121,18 @@ def model_being_fitted() -> Any:
             return None
         if name in _FITS:
             call = frame.f_locals
-            return None if _runs_users_code(call) else call["model"]
+            return None if _may_change_data(call) else call["model"]
     return None
 
 
-def _runs_users_code(call: dict[str, Any]) -> bool:
-    """Say whether a callback or a step method could set the data between draws."""
+def _may_change_data(call: dict[str, Any]) -> bool:
+    """Say whether the user's callback, step method or graphs could change the data."""
     from pymc.step_methods.compound import flatten_steps
 
     given = [s for step in call.get("provided_steps", ()) for s in flatten_steps(step)]
     kinds = [*map(type, given), *call.get("selected_steps", ())]
-    return call.get("callback") is not None or not all(
-        kind.__module__.startswith("pymc.") for kind in kinds
+    return (
+        call.get("callback") is not None
+        or not all(kind.__module__.startswith("pymc.") for kind in kinds)
+        or not {"givens", "updates"}.isdisjoint(call.get("compile_kwargs") or ())
     )
