@@ -2,7 +2,7 @@
 
 speed      microseconds per log-density and gradient, as nutpie's sampler calls them
 compile    seconds from a built model to its first gradient, with empty caches
-refit      the same with empty caches, then warm ones, then new data in the same model
+refit      seconds for a whole first fit, and for a later one on other data and fewer rows
 sampling   effective samples per second from a built model, compilation included
 
 Ratios are stock / product: above 1 the product wins. speed and compile exit 0 only if
@@ -32,6 +32,10 @@ COMPILE_TRIES = 3
 ONE_THREAD = {
     f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")
 }
+WHOLE_FITS = {
+    "sampling": (measure.sampling, ("seconds", "ESS/s")),
+    "refit": (measure.refit, ("first s", "later s")),
+}
 
 
 def in_new_process(function, job: Job, **environment: str):
@@ -48,8 +52,7 @@ def compare_speed(job: Job) -> Comparison:
     return in_new_process(measure.speed, job, **ONE_THREAD)
 
 
-def in_turn(function, *jobs: Job) -> list:
-    """Run the jobs in turn, each in a new process, on caches that start empty."""
+def with_empty_caches(function, job: Job):
     with tempfile.TemporaryDirectory() as cache:
         flags = os.environ.get("PYTENSOR_FLAGS", "")
         caches = {
@@ -57,11 +60,7 @@ def in_turn(function, *jobs: Job) -> list:
             "NUMBA_CACHE_DIR": cache,
             "XDG_CACHE_HOME": cache,
         }
-        return [in_new_process(function, job, **caches, **ONE_THREAD) for job in jobs]
-
-
-def with_empty_caches(function, job: Job):
-    return in_turn(function, job)[0]
+        return in_new_process(function, job, **caches, **ONE_THREAD)
 
 
 def compare_compile(job: Job) -> Comparison:
@@ -108,35 +107,19 @@ def report_ratios(compare, jobs: list[Job], unit: str, goal: float) -> bool:
     return agreed == len(jobs) and geomean >= goal and worst_ratio >= WORST_ALLOWED
 
 
-def report_sampling(jobs: list[Job]) -> None:
+def report_interfaces(function, columns: tuple[str, str], jobs: list[Job]) -> None:
+    """Print two figures for each way to sample."""
     print(f"{'model':<22}", *(f"{name:>24}" for name in measure.INTERFACES))
-    print(f"{'':<22}", *[f"{'seconds':>12}{'ESS/s':>12}"] * len(measure.INTERFACES))
+    print(f"{'':<22}", *["{:>12}{:>12}".format(*columns)] * len(measure.INTERFACES))
 
-    def sample_each_way(job: Job):
+    def each_way(job: Job):
         return [
-            with_empty_caches(partial(measure.sampling, interface=interface), job)
+            with_empty_caches(partial(function, interface=interface), job)
             for interface in measure.INTERFACES
         ]
 
-    for name, rows in results(sample_each_way, jobs):
-        cells = (f"{seconds:12.1f}{ess / seconds:12.1f}" for seconds, ess in rows)
-        print(f"{name:<22}", *cells, flush=True)
-
-
-def report_refits(jobs: list[Job]) -> None:
-    columns = ["cold", "warm", "new data"]
-    print(f"{'stock s / product s':<22}", *(f"{name:>14}" for name in columns))
-
-    def fit_three_times(job: Job):
-        sides = (replace(job, stock=True), job)
-        runs = [
-            in_turn(measure.first_gradient, side, side, replace(side, seed=1))
-            for side in sides
-        ]
-        return [(stock[0], product[0]) for stock, product in zip(*runs, strict=True)]
-
-    for name, pairs in results(fit_three_times, jobs):
-        print(f"{name:<22}", *(f"{a:7.2f} /{b:5.2f}" for a, b in pairs), flush=True)
+    for name, rows in results(each_way, jobs):
+        print(f"{name:<22}", *(f"{a:12.2f}{b:12.2f}" for a, b in rows), flush=True)
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -186,7 +169,7 @@ def main() -> int:
     elif args.command == "compile":
         passed = report_ratios(compare_compile, jobs, "s", args.goal)
     else:
-        (report_refits if args.command == "refit" else report_sampling)(jobs)
+        report_interfaces(*WHOLE_FITS[args.command], jobs)
         passed = True
     return 0 if passed else 1
 

@@ -8,7 +8,7 @@ import sys
 import time
 import warnings
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import arviz as az
@@ -204,16 +204,28 @@ def first_gradient(job: Job) -> tuple[float, Value]:
     return time.perf_counter() - start, value
 
 
-def sampling(job: Job, interface: str) -> tuple[float, float]:
-    """Sample two chains; return the seconds, and the median bulk ESS of the parameters."""
+def _fit(model: pm.Model, interface: str):
+    """Sample two chains; return the seconds and the trace."""
     logging.getLogger("pymc").setLevel(logging.ERROR)
-    rewrites, model = importlib.import_module("rewrites"), job.build()
+    rewrites = importlib.import_module("rewrites")
     sample = rewrites.sample if interface == "rewrites.sample" else pm.sample
     start = time.perf_counter()
     with rewrites.enabled() if interface == "enable + pm.sample" else nullcontext():
         trace = sample(model=model, chains=2, random_seed=1, progressbar=False)
-    seconds = time.perf_counter() - start
+    return time.perf_counter() - start, trace
+
+
+def sampling(job: Job, interface: str) -> tuple[float, float]:
+    """Return a fit's seconds, and the parameters' median bulk ESS for each of them."""
+    model = job.build()
+    seconds, trace = _fit(model, interface)
     ess = az.ess(trace, var_names=[variable.name for variable in model.free_RVs])
-    return seconds, np.median(
-        np.concatenate([ess[name].values.ravel() for name in ess])
-    )
+    sizes = np.concatenate([ess[name].values.ravel() for name in ess])
+    return seconds, np.median(sizes) / seconds
+
+
+def refit(job: Job, interface: str) -> tuple[float, float]:
+    """Return the seconds of a first fit, and the median of three on other data."""
+    jobs = (replace(job, seed=k, scale=job.scale * (1 - k / 50)) for k in range(4))
+    first, *later = (_fit(each.build(), interface)[0] for each in jobs)
+    return first, np.median(later)
