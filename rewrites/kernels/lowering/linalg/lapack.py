@@ -36,24 +36,29 @@ def cholesky(a: Tensor) -> Tensor:
     return over_batch(one, a.shape[:-2], a)[0]
 
 
-def solve_triangular(a: Tensor, b: Tensor, lower: bool, unit: bool) -> Tensor:
-    def one(a: Tensor, b: Tensor) -> list[Tensor]:
-        a, result, (n, width) = a.stored(), scratch(b), b.shape
-        matrix, right = Matrix.of(a), Matrix.of(result)
-        transposed = width is not ONE and not right.by_columns
-        flags = matrix.triangle(lower), matrix.transposition(transposed), "NU"[unit]
-        if width is ONE:
-            call("blas.trsv", *flags, n, matrix, result, 1, writes=[result])
-        else:
-            side, lengths = ("R", (width, n)) if transposed else ("L", (n, width))
-            call(
-                "blas.trsm", side, *flags, *lengths, 1.0, matrix, right, writes=[result]
-            )
-        if not unit:
-            fill_with_nan(result, has_zero(diagonal(a)).item())
+def solve_in_turn(b: Tensor, *systems: tuple[Tensor, bool, bool]) -> Tensor:
+    """Each system is a triangular matrix, whether it is lower, and has a unit diagonal."""
+
+    def one(b: Tensor, *matrices: Tensor) -> list[Tensor]:
+        result = scratch(b)
+        for a, (_, lower, unit) in zip(matrices, systems, strict=True):
+            _solve_in_place(a.stored(), result, lower, unit)
         return [result]
 
-    return over_batch(one, a.shape[:-2], a, b)[0]
+    return over_batch(one, b.shape[:-2], b, *(a for a, _, _ in systems))[0]
+
+
+def _solve_in_place(a: Strided, x: Strided, lower: bool, unit: bool) -> None:
+    matrix, right, (n, width) = Matrix.of(a), Matrix.of(x), x.shape
+    transposed = width is not ONE and not right.by_columns
+    flags = matrix.triangle(lower), matrix.transposition(transposed), "NU"[unit]
+    if width is ONE:
+        call("blas.trsv", *flags, n, matrix, x, 1, writes=[x])
+    else:
+        side, lengths = ("R", (width, n)) if transposed else ("L", (n, width))
+        call("blas.trsm", side, *flags, *lengths, 1.0, matrix, right, writes=[x])
+    if not unit:
+        fill_with_nan(x, has_zero(diagonal(a)).item())
 
 
 def lu(a: Tensor, nan_if_singular: bool) -> tuple[Tensor, Tensor]:

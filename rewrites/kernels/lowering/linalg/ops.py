@@ -59,11 +59,13 @@ def cholesky(a: Tensor) -> Tensor:
 
 
 def solve_triangular(a: Tensor, b: Tensor, lower: bool, unit: bool = False) -> Tensor:
-    return _steps(a).solve_triangular(a, b, lower, unit)
+    return _steps(a).solve_in_turn(b, (a, lower, unit))
 
 
 def solve_with_factor(factor: Tensor, b: Tensor) -> Tensor:
-    return solve_triangular(turned(factor), solve_triangular(factor, b, True), False)
+    return _steps(factor).solve_in_turn(
+        b, (factor, True, False), (turned(factor), False, False)
+    )
 
 
 def _lu(a: Tensor, nan_if_singular: bool = False) -> tuple[Tensor, Tensor]:
@@ -77,14 +79,26 @@ def _permutation(pivots: Tensor, backwards: bool = False) -> Tensor:
 
 
 def _solve_with_lu(factors: Tensor, pivots: Tensor, b: Tensor) -> Tensor:
-    order = _permutation(pivots)
+    sources, places = _permutation(pivots), _permutation(pivots, backwards=True)
 
     def entry(index: Index) -> Expr:
-        return b.at((*index[:-2], order.at(index[:-1]), index[-1]))
+        return b.at((*index[:-2], sources.at(index[:-1]), index[-1]))
 
-    swapped = Computed(b.dtype, b.shape, [b, order], entry)
-    return solve_triangular(
-        factors, solve_triangular(factors, swapped, True, True), False
+    def whole(target: Strided) -> list[Store]:
+        """Each row goes to its place, so that a large `b` is never stored."""
+        return [
+            Store(
+                domain,
+                target.buffer,
+                target.address((*i[:-2], places.at(i[:-1]), i[-1])),
+                b.at(i),
+            )
+            for domain, i in points(b.shape)
+        ]
+
+    swapped = Computed(b.dtype, b.shape, [b, sources], entry, whole)
+    return _steps(factors).solve_in_turn(
+        swapped, (factors, True, True), (factors, False, False)
     )
 
 

@@ -35,7 +35,13 @@ def cholesky(a: Tensor) -> Tensor:
     return Blocks(a.dtype, a.shape, block, [a])
 
 
-def solve_triangular(a: Tensor, b: Tensor, lower: bool, unit: bool) -> Tensor:
+def solve_in_turn(b: Tensor, *systems: tuple[Tensor, bool, bool]) -> Tensor:
+    for a, lower, unit in systems:
+        b = _solve(a, b, lower, unit)
+    return b
+
+
+def _solve(a: Tensor, b: Tensor, lower: bool, unit: bool) -> Tensor:
     *batch, _, width = b.shape
     if static_size((width,)) > (SHORT if long_axes(tuple(batch)) else TINY):
         return _by_columns(a, b, lower, unit)
@@ -65,7 +71,7 @@ def _by_columns(a: Tensor, b: Tensor, lower: bool, unit: bool) -> Tensor:
     axes = [*map(Along, kept), Along(k + 1), Along(k + 2)]
     same = a.view((*batch, width, n, n), axes)
     columns = b.transpose([*kept, k + 1, k, None])
-    return solve_triangular(same, columns, lower, unit).transpose([*kept, k + 1, k])
+    return _solve(same, columns, lower, unit).transpose([*kept, k + 1, k])
 
 
 def lu(a: Tensor, nan_if_singular: bool) -> tuple[Tensor, Tensor]:
