@@ -3,6 +3,7 @@
 from operator import mul
 
 from pytensor.graph import Apply, Op
+from pytensor.tensor.blas import BatchedDot
 from pytensor.tensor.math import Dot
 
 from rewrites.kernels.ir.calls import Matrix, Pointer, Product, call
@@ -22,6 +23,7 @@ SMALL = (
 
 
 @lower_batched(Dot)
+@lower_batched(BatchedDot)
 def _dot(op: Op, node: Apply, ctx: Context, *factors: Tensor) -> Tensor:
     dtype = node.outputs[0].type.dtype
     if not dtype.startswith("float"):

@@ -182,3 +182,17 @@ def test_errors_against_extended_precision_are_no_larger_than_lapacks(
     # Rounding errors scatter, so their geometric means are compared.
     ours, theirs = np.exp(np.log(np.array(errors) + np.finfo(dtype).eps).mean(axis=0))
     assert (ours < 2 * theirs).all(), ours / theirs
+
+
+def test_a_batch_of_factors_and_its_gradient_are_one_kernel():
+    values = system((20,), 8, 1)[:2]
+    a, b = inputs = [pt.tensor(shape=x.shape) for x in values]
+    gradient = pytensor.grad(
+        pt.tanh(la.solve_triangular(la.cholesky(a), b, lower=True)).sum(), a
+    )
+    with rewrites.enabled():
+        function = pytensor.function(inputs, gradient, mode="NUMBA")
+    assert op_names(function) == ["Kernel"]
+    np.testing.assert_allclose(
+        function(*values), unrewritten(inputs, gradient)(*values), 1e-9, 1e-14
+    )
