@@ -35,5 +35,5 @@ def exchange(database: RewriteDatabase, old: Rewriter, new: Rewriter) -> None:
     for members in database.__db__.values():
         if old in members:
             ordered = [new if member is old else member for member in members]
-            members.difference_update(list(members))
+            members.values.clear()
             members.update(ordered)

@@ -23,15 +23,16 @@ def sample(draws: int = 1000, *, model: Any = None, **kwargs: Any) -> Any:
 
     model = pm.modelcontext(model)
     var_names = kwargs.get("var_names")
-    with compiling, enabled():
-        check(model, var_names=var_names)
-        compiled = None
-        if is_usual(model, kwargs):
-            from rewrites.samplers.nutpie_model import nutpie_model  # It loads numba.
-
-            compiled = nutpie_model(model, var_names, kwargs.get("initvals"))
-    if compiled is not None:
-        with enabled(), diagnosing_start(model, kwargs.get("initvals")):
-            return run_nutpie(compiled, model, draws, **kwargs)
     with enabled():
-        return pm.sample(draws, model=model, **kwargs)
+        with compiling:
+            check(model, var_names=var_names)
+            compiled = None
+            if is_usual(model, kwargs):
+                # It loads numba.
+                from rewrites.samplers.nutpie_model import nutpie_model
+
+                compiled = nutpie_model(model, var_names, kwargs.get("initvals"))
+        if compiled is None:
+            return pm.sample(draws, model=model, **kwargs)
+        with diagnosing_start(model, kwargs.get("initvals")):
+            return run_nutpie(compiled, model, draws, **kwargs)

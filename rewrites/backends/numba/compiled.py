@@ -37,6 +37,11 @@ def _keep_heap_for(program: Program) -> None:
     np.empty(int(min(sum(filter(math.isfinite, sizes)), MAX_KEPT)), np.uint8)
 
 
+# In NumPy's C interface, an array's first field is the address of its entries. Reading it
+# takes a fifth of the time of `x.ctypes.data`.
+_DATA, _word_at = object.__basicsize__, ctypes.c_int64.from_address
+
+
 class Version:
     """A kernel for one layout of each input."""
 
@@ -99,7 +104,7 @@ class CompiledKernel:
                 x, layout = self._readable(x, k)
             arrays.append(x)  # A copy must outlive the call.
             layouts += layout
-            words.append(x.ctypes.data)
+            words.append(_word_at(id(x) + _DATA).value)
             words += x.shape
             if layout == "A":
                 words += [stride // x.itemsize for stride in x.strides]

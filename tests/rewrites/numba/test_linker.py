@@ -9,14 +9,16 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+import xarray as xr
 from numba.core import event
 from pytensor import sparse
 from pytensor.compile.mode import Mode, get_mode
 from pytensor.link.numba import NumbaLinker
 from pytensor.link.vm import VMLinker
+from scipy import stats
 
 import rewrites
-from rewrites.backends.numba import stages, stepwise
+from rewrites.backends.numba import machine, stages, stepwise
 from rewrites.backends.numba.linker import StagedLinker
 from shape_infer import ShapeError
 
@@ -160,3 +162,23 @@ def test_fast_compile_builds_no_c_code_and_is_still_lazy(monkeypatch):
     assert lazy.eval({x: X}, mode="FAST_COMPILE") == 0.5
     rewrites.disable()
     assert type(get_mode("FAST_COMPILE").including("fusion").linker) is VMLinker
+
+
+def test_predictions_and_log_likelihoods_on_new_data_reuse_their_code(no_numba):
+    with pm.Model():
+        dose, seen = pm.Data("dose", X), pm.Data("seen", X)
+        mean = pm.Deterministic("mean", pt.tanh(pm.Normal("slope") * dose))
+        pm.Normal("y", mean, observed=seen)
+        prior = pm.sample_prior_predictive(5, random_seed=1).prior
+        trace = xr.DataTree.from_dict({"posterior": prior.dataset[["slope"]]})
+        compiled = []
+        for new in (np.linspace(0, 1, 7), np.linspace(-2, 3, 40)):
+            pm.set_data({"dose": new, "seen": 2 * new})
+            means = np.tanh(prior["slope"].values[..., None] * new)
+            options = {"progressbar": False, "extend_inferencedata": False}
+            drawn = pm.sample_posterior_predictive(trace, var_names=["mean"], **options)
+            np.testing.assert_allclose(drawn.posterior_predictive["mean"], means)
+            scores = pm.compute_log_likelihood(trace, **options)["y"]
+            np.testing.assert_allclose(scores, stats.norm.logpdf(2 * new, means))
+            compiled.append(machine.load.cache_info().misses)
+    assert compiled[0] == compiled[1]
