@@ -40,7 +40,7 @@ def hoist(
 
     for token in checks:
         if token in fgraph.variables:
-            fgraph.replace(token, ps.constant(True), _REASON)
+            fgraph.replace(token, ps.constant(True, dtype="bool"), _REASON)
     for node in reversed(fgraph.toposort()):
         if isinstance(node.op, After) and node in fgraph.apply_nodes:
             values, tokens = node.inputs[: node.op.count], node.inputs[node.op.count :]

@@ -73,9 +73,11 @@ def _on_leaving(code: CodeType, offset: int, error: BaseException) -> None:
         compiled = frame.f_locals.get("compiled_model")
         logp: Any = getattr(compiled, "logp_func", None)
         if hasattr(logp, "maker") and logp.maker.fgraph in _compiled:
-            if type(error).__name__ in _FROM_RUST and (cause := misfit(compiled)):
+            model, initvals = _compiled[logp.maker.fgraph]
+            is_failure = type(error).__name__ in _FROM_RUST
+            if is_failure and (cause := misfit(compiled, model)):
                 raise cause from None
-            _add_cause(error, *_compiled[logp.maker.fgraph])
+            _add_cause(error, model, initvals)
 
 
 def _add_cause(error: BaseException, model: Any, initvals: Any) -> None:

@@ -145,9 +145,11 @@ def test_data_that_nutpie_swaps_in():
         compiled = nutpie.compile_pymc_model(model)
         levels = fit(town_idx=LABELS[:9], sold=5.0 * LABELS[:9]).posterior["level"]
         np.testing.assert_allclose(levels.mean(("chain", "draw")), [0, 5, 10], atol=1)
-        with pytest.raises(IndexError, match=r"with_data \(town_idx.*town_idx holds 3"):
+        with pytest.raises(
+            IndexError, match=r"with_data \(town_idx.*holds 3.* of level "
+        ):
             fit(town_idx=LABELS + 1)
         with pytest.raises(shape_infer.ShapeError, match="has length 9"):
             fit(town_idx=LABELS[:9])
-        with pytest.raises(shape_infer.ShapeError, match="A draw now has 8 values"):
+        with pytest.raises(shape_infer.ShapeError, match=r"scaled now has shape \(5,"):
             fit(scales=np.ones(5))
