@@ -21,8 +21,8 @@ class PythonLinker(VMLinker):
         compute_map: Any,
         updated_vars: Any,
     ) -> VM:
-        special = (self.use_cloop, self.callback, self.callback_input, self.lazy)
-        special += (self.allow_partial_eval, config.vm__lazy, config.profile_memory)
+        special = [self.use_cloop, self.callback, self.callback_input, self.lazy]
+        special += [self.allow_partial_eval, config.vm__lazy, config.profile_memory]
         if any(special) or any(thunk.lazy for thunk in thunks):
             return super().make_vm(
                 *(nodes, thunks, input_storage, output_storage, storage_map),

@@ -10,12 +10,13 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import types
+from numba.core.types.misc import CPointer
 from pytensor.compile.executor import Function
 
 from rewrites.reuse.template import Template
 from rewrites.samplers.direct import Direct, direct
 
-_DOUBLES = types.CPointer(types.float64)
+_DOUBLES = CPointer(types.float64)
 
 _DENSITY = """
 def entry(n, x, gradient, logp, data):

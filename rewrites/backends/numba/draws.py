@@ -7,8 +7,11 @@ substitute: it goes through SciPy, which is slow and takes other bits from the s
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from math import prod
+from operator import iadd, imul
 from typing import Any
 
+import numba
 import numpy as np
 import pytensor.tensor.random.basic as rv
 from numpy.random import Generator
@@ -21,8 +24,47 @@ type Size = tuple[int, ...]
 type Array = np.ndarray
 
 
+class _StandardNormal:
+    """numba draws the same numbers twice as fast, which pays once there are very many."""
+
+    LARGE, HOT = 10_000, 10**8
+
+    def __init__(self) -> None:
+        self.drawn = 0  # In large arrays, by any function.
+        self.compiled = numba.njit(lambda rng, count: rng.standard_normal(count))
+
+    def __call__(self, rng: Generator, size: Size) -> Array:
+        if (count := prod(size)) >= self.LARGE:
+            self.drawn += count
+            if self.drawn > self.HOT:
+                return self.compiled(rng, count).reshape(size)
+        return rng.standard_normal(size)
+
+
+_standard_normal = _StandardNormal()
+
+
 def _method(name: str) -> Callable[..., Array]:
     return lambda rng, size, *parameters: getattr(rng, name)(*parameters, size=size)
+
+
+def _placed(standard: Array, loc: Array, scale: Array) -> Array:
+    """In place, as further large arrays would take longer than the drawing."""
+    return iadd(imul(standard, scale), loc)
+
+
+def _normal(rng: Generator, size: Size, loc: Array, scale: Array) -> Array:
+    return _placed(_standard_normal(rng, size), loc, scale)
+
+
+def _half_normal(rng: Generator, size: Size, loc: Array, scale: Array) -> Array:
+    noise = _standard_normal(rng, size)
+    return _placed(np.abs(noise, out=noise), loc, scale)
+
+
+def _log_normal(rng: Generator, size: Size, mu: Array, sigma: Array) -> Array:
+    normal = _normal(rng, size, mu, sigma)
+    return np.exp(normal, out=normal)
 
 
 def _categorical(rng: Generator, size: Size, p: Array) -> Array:
@@ -48,26 +90,23 @@ def _multivariate_normal(rng: Generator, size: Size, mean: Array, cov: Array) ->
 #: Each takes a generator, the shape of the batch, and the parameters. One that refuses
 #: its parameters does so before it draws.
 _DRAWS: dict[type, Callable[..., Array]] = {
-    rv.NormalRV: lambda rng, n, loc, scale: loc + scale * rng.standard_normal(n),
-    rv.HalfNormalRV: lambda rng, n, loc, scale: (
-        loc + scale * abs(rng.standard_normal(n))
-    ),
-    rv.LogNormalRV: lambda rng, n, mu, sigma: np.exp(
-        mu + sigma * rng.standard_normal(n)
-    ),
-    rv.CauchyRV: lambda rng, n, loc, scale: loc + scale * rng.standard_cauchy(n),
-    rv.StudentTRV: lambda rng, n, df, loc, scale: loc + scale * rng.standard_t(df, n),
-    rv.ExponentialRV: lambda rng, n, scale: scale * rng.standard_exponential(n),
-    rv.GammaRV: lambda rng, n, shape, scale: scale * rng.standard_gamma(shape, n),
+    rv.NormalRV: _normal,
+    rv.HalfNormalRV: _half_normal,
+    rv.LogNormalRV: _log_normal,
+    rv.CauchyRV: lambda rng, n, *place: _placed(rng.standard_cauchy(n), *place),
+    rv.StudentTRV: lambda rng, n, df, *place: _placed(rng.standard_t(df, n), *place),
+    rv.ExponentialRV: lambda rng, n, scale: imul(rng.standard_exponential(n), scale),
+    rv.GammaRV: lambda rng, n, shape, scale: imul(rng.standard_gamma(shape, n), scale),
     rv.InvGammaRV: lambda rng, n, shape, scale: scale / rng.standard_gamma(shape, n),
     rv.ParetoRV: lambda rng, n, b, scale: scale * (1 - rng.random(n)) ** (-1 / b),
-    rv.UniformRV: lambda rng, n, low, high: low + (high - low) * rng.random(n),
+    rv.UniformRV: lambda rng, n, low, high: _placed(rng.random(n), low, high - low),
     rv.BernoulliRV: lambda rng, n, p: ~(p < rng.random(n)),
     rv.CategoricalRV: _categorical,
     rv.DirichletRV: _dirichlet,
     rv.MvNormalRV: _multivariate_normal,
     rv.NegBinomialRV: _method("negative_binomial"),
-} | {
+}
+_DRAWS |= {
     type(op): _method(op.name)
     for op in (
         *(rv.beta, rv.binomial, rv.geometric, rv.gumbel, rv.laplace, rv.logistic),
@@ -91,7 +130,7 @@ def _has_only_perform(op: RandomVariable) -> bool:
 def step(node: Apply, otherwise: Callable[[], Callable]) -> Callable:
     """`otherwise` makes the step for parameters that NumPy refuses, and numba may not."""
     op, otherwise = node.op.core_op, cache(otherwise)
-    dtype, draw = np.dtype(node.outputs[1].type.dtype), _DRAWS.get(type(op))
+    dtype = np.dtype(node.outputs[1].type.dtype)
     rank = node.outputs[1].type.ndim - op.ndim_supp
     # Small integers would wrap around, and their functions be of low precision.
     is_real = dtype.kind == "f" and any(
@@ -112,9 +151,9 @@ def step(node: Apply, otherwise: Callable[[], Callable]) -> Callable:
         own = rng if op.inplace else custom_rng_deepcopy(rng)
         given = [x.astype(float) for x in parameters] if is_real else parameters
         with suppress(ValueError):
-            result = np.asarray(draw(own, batch, *given), dtype)
+            result = np.asarray(_DRAWS[type(op)](own, batch, *given), dtype)
             if result.shape[:rank] == batch:
                 return own, result
         return otherwise()(core_shape, rng, size, *parameters)
 
-    return drawn if draw else performed
+    return drawn if type(op) in _DRAWS else performed

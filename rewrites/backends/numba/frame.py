@@ -6,6 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.misc import MemInfoPointer
 from numba.np.arrayobj import populate_array
 
 from rewrites.kernels.codegen.allocation import ALIGNMENT
@@ -93,7 +94,7 @@ class Frame:
         return extents
 
     def release_copies(self) -> None:
-        meminfo = types.MemInfoPointer(types.voidptr)
+        meminfo = MemInfoPointer(types.voidptr)
         for place in self._copies:
             self.context.nrt.decref(self.builder, meminfo, self.builder.load(place))
 

@@ -30,7 +30,7 @@ class Slot:
         if name not in _words:
             _words[name] = (ctypes.c_void_p * 2)()
             llvm.add_symbol(name, ctypes.addressof(_words[name]))
-        _words[name][:] = version.address, version.constants_address
+        _words[name][:] = [version.address, version.constants_address]
 
 
 def is_named_by_content(version: Version) -> bool:

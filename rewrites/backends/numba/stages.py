@@ -6,7 +6,7 @@ from typing import Any
 
 import numba
 from numba.core.errors import NumbaError
-from pytensor.graph import FunctionGraph
+from pytensor.graph import FunctionGraph, Variable
 
 from rewrites.backends.numba import stepwise
 
@@ -14,7 +14,9 @@ from rewrites.backends.numba import stepwise
 HOT = 20_000
 
 
-def staged(fgraph: FunctionGraph, jit_fn: Any) -> Callable:
+def staged(
+    fgraph: FunctionGraph, constants: dict[Variable, Any], jit_fn: Any
+) -> Callable:
     """Return a function of the graph's inputs, which has `jit_fn` as an attribute."""
     if not stepwise.suits(fgraph):
         return jit_fn
@@ -23,7 +25,7 @@ def staged(fgraph: FunctionGraph, jit_fn: Any) -> Callable:
 
     def counted(*values: Any) -> Any:
         nonlocal in_python, calls
-        in_python = in_python or stepwise.function_of(fgraph)
+        in_python = in_python or stepwise.function_of(fgraph, constants)
         calls += 1
         if calls == HOT:
             # A seed must give the same bits however many calls came before.

@@ -5,7 +5,7 @@ which NumPy does as well. numba compiles each of the rest alone.
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -60,7 +60,9 @@ def is_random(fgraph: AbstractFunctionGraph) -> bool:
     return any(isinstance(v.type, RandomGeneratorType) for v in fgraph.variables)
 
 
-def function_of(fgraph: AbstractFunctionGraph) -> Step:
+def function_of(
+    fgraph: AbstractFunctionGraph, constants: Mapping[Variable, Any] | None = None
+) -> Step:
     """The result keeps nothing between calls, so threads may share it."""
     nodes = fgraph.toposort()
     last_reader = {var: node for node in nodes for var in node.inputs}
@@ -71,7 +73,7 @@ def function_of(fgraph: AbstractFunctionGraph) -> Step:
         for var in variables:
             names.setdefault(var, f"v{len(names)}")
             if isinstance(var, Constant):
-                scope[names[var]] = var.data
+                scope[names[var]] = (constants or {}).get(var, var.data)
         return "".join(f"{names[var]}, " for var in variables)
 
     lines = [f"def graph({listed(fgraph.inputs)}):"]

@@ -3,7 +3,6 @@
 import ctypes
 import re
 import sys
-from collections.abc import Callable
 from functools import cache, partial
 
 import llvmlite.binding as llvm
@@ -33,7 +32,7 @@ def bind(text: str) -> None:
             llvm.add_symbol(name, address())
 
 
-def sources(text: str, platform: str) -> dict[str, Callable[[], int]]:
+def sources(text: str, platform: str) -> dict[str, partial[int]]:
     """Return, for each symbol, a function that finds its address on that platform."""
     library, further = _PLATFORMS.get(platform, (None, {}))
     implied = dict.fromkeys(_IMPLIED, library) | further

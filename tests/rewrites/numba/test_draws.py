@@ -74,3 +74,17 @@ def test_the_draws_are_numbas(kind, monkeypatch):
         for _ in range(2):
             wanted = [compiled(rng, *(x[k] for x in parameters)) for k in rows]
             np.testing.assert_allclose(ours().ravel(), np.ravel(wanted), 1e-9, 1e-12)
+
+
+def test_very_many_normal_draws_move_to_numba_with_the_same_bits(monkeypatch):
+    def drawn():
+        return function_of(
+            partial(rv.normal, 1.0, 0.3, size=(500, 400)), StagedLinker()
+        )()
+
+    monkeypatch.setattr(draws, "_standard_normal", source := draws._StandardNormal())
+    first = drawn()
+    assert not source.compiled.signatures
+    source.drawn = source.HOT
+    np.testing.assert_array_equal(drawn(), first)
+    assert source.compiled.signatures

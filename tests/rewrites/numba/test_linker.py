@@ -182,3 +182,11 @@ def test_predictions_and_log_likelihoods_on_new_data_reuse_their_code(no_numba):
             np.testing.assert_allclose(scores, stats.norm.logpdf(2 * new, means))
             compiled.append(machine.load.cache_info().misses)
     assert compiled[0] == compiled[1]
+
+
+def test_an_array_that_changes_after_compiling_changes_no_result(monkeypatch):
+    monkeypatch.setattr(stages, "HOT", 2)
+    table, start = X.copy(), pt.lscalar("start")
+    function = pytensor.function([start], pt.constant(table)[start:])
+    table[:] = 0
+    assert [function(1).tolist() for _ in range(3)] == [[-1, 2]] * 3
