@@ -29,7 +29,7 @@ _FORMS = {
     "mod": "mod({}, {})",
     "min": "min({}, {})",
     "max": "max({}, {})",
-    "select": "({1} if {0} else {2})",
+    "select": "select({}, {}, {})",
     "eq": "({} == {})",
     "ne": "({} != {})",
     "le": "({} <= {})",
@@ -45,6 +45,11 @@ def floordiv(a: int, b: int) -> int:
 
 def mod(a: int, b: int) -> int:
     return a % b if b else 0
+
+
+def select(test: bool, a: int, b: int) -> int:
+    # numba 0.62 loses a conditional expression among the arguments of an exception.
+    return a if test else b
 
 
 def _statement(reading: Reading) -> str:
@@ -65,7 +70,7 @@ def check_source(
 ) -> tuple[str, dict[str, Any]]:
     """Return the source of ``check(*sources)``, and the errors and texts that it names.
 
-    The backend supplies `floordiv`, `mod`, `entry`, `count` and `extremes`.
+    The backend supplies `floordiv`, `mod`, `select`, `entry`, `count` and `extremes`.
     Users' names are in the texts alone, never in the source.
     """
     count = 1 + max((reading.source for reading in readings), default=-1)
@@ -90,6 +95,7 @@ def python_function(
     names |= {
         "floordiv": floordiv,
         "mod": mod,
+        "select": select,
         "entry": Measure.ENTRY.read,
         "count": Measure.COUNT.read,
         "extremes": lambda x: [measure.read(x) for measure in _EXTREMES],

@@ -13,7 +13,7 @@ from pytensor.link.numba.dispatch.basic import (
 )
 
 from rewrites.guard.ops import After, Check
-from rewrites.guard.source import check_source, floordiv, mod
+from rewrites.guard.source import check_source, floordiv, mod, select
 
 #: Part of every cache key. Raise it when a helper in this file changes.
 _VERSION = 1
@@ -64,7 +64,12 @@ def count(x: Any) -> int:
 
 _HELPERS = {
     helper.__name__: helper
-    for helper in (entry, extremes, count, *map(register_jitable, (floordiv, mod)))
+    for helper in (
+        entry,
+        extremes,
+        count,
+        *map(register_jitable, (floordiv, mod, select)),
+    )
 }
 
 
