@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from rewrites import Limit, Stage, database
 from rewrites.explain.rule_reports import summary_of
+from shape_infer.upstream import entries_by_tag
 
 HEAD = """# The rules
 
@@ -18,7 +19,7 @@ stages are explained in [writing rules](writing-rules.md#the-decorator).
 
 
 def tags_of(rule: object) -> set[str]:
-    return {tag for tag, members in database.__db__.items() if rule in members}
+    return {tag for tag, members in entries_by_tag(database).items() if rule in members}
 
 
 def limits() -> list[Limit]:

@@ -73,6 +73,21 @@ def entry_names(database: RewriteDatabase) -> set[str]:
     return database._names
 
 
+def entries_by_tag(database: RewriteDatabase) -> dict[str, Any]:
+    """Return the database's own table from each tag or name to a set of rewriters."""
+    return database.__db__
+
+
+def entry_options(database: RewriteDatabase) -> list[dict[str, Any]]:
+    """Return the database's own tables of what `register` was told, by entry name."""
+    names = ("__position__", "__final__", "__cleanup__")
+    return [getattr(database, name) for name in names if hasattr(database, name)]
+
+
+def position_of(database: RewriteDatabase, name: str) -> float:
+    return database.__position__[name]
+
+
 def forget_ops(database: SequenceDB) -> None:
     """Empty the tables in which a database's passes keep every op that they have seen."""
     for name in list(entry_names(database)):

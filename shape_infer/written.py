@@ -12,6 +12,8 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.shape import SpecifyShape
 
+from shape_infer.facts.traits import Trait, traits_of
+
 UNSEEN = (
     CheckAndRaise,
     ScalarFromTensor,
@@ -57,7 +59,7 @@ def as_written(variable: Variable, axis: int | None = None) -> tuple[Variable, i
     position = axis or 0
     while not variable.name and (node := variable.owner):
         op = node.op
-        if getattr(op, "passes_inputs_on", False):
+        if Trait.PASSES_ON | Trait.WAITS in traits_of(op):
             variable = node.inputs[variable.index]
             continue
         if isinstance(op, DimShuffle) and not op.is_transpose:

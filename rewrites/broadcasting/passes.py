@@ -11,6 +11,7 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.elemwise import Elemwise
 
 from rewrites.guard.stretch import Stretch
+from shape_infer.facts.walk import Walk
 
 _REASON = "numpy_broadcasting"
 #: Ops that cost less to repeat along an axis than their result costs to store and load.
@@ -20,6 +21,8 @@ _CHEAP = (
 )
 #: How far back a stretch is moved. This keeps the pass linear on a long chain of ops.
 MAX_LIFT = 8
+#: How many views of a stretch are followed. One with more is a copy.
+MAX_VIEWS = 1000
 
 
 def _nodes(fgraph: FunctionGraph, kind: type) -> list[Apply]:
@@ -71,16 +74,18 @@ def stretch_by_strides(fgraph: FunctionGraph) -> None:
 
 
 def _is_only_read(fgraph: FunctionGraph, variable: Variable) -> bool:
-    pending, seen = [variable], {variable}
-    while pending:
-        for node, position in fgraph.clients[pending.pop()]:
+    def views_of(x: Variable) -> list[Variable] | None:
+        views = []
+        for node, position in fgraph.clients[x]:
             op = node.op
             # These two may later be made to return an input as it is.
             if node not in fgraph.apply_nodes or isinstance(op, IfElse | Scan):
-                return False
+                return None
             if any(position in inputs for inputs in op.destroy_map.values()):
-                return False
-            views = {node.outputs[k] for k, of in op.view_map.items() if position in of}
-            pending += views - seen
-            seen |= views
-    return True
+                return None
+            views += [
+                node.outputs[k] for k, of in op.view_map.items() if position in of
+            ]
+        return views
+
+    return not Walk([variable], views_of, MAX_VIEWS).ends

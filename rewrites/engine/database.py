@@ -8,6 +8,7 @@ from pytensor.graph.rewriting.db import RewriteDatabase
 
 from rewrites.engine.registries import register, unregister
 from rewrites.engine.sweeps import Sweeps
+from shape_infer.upstream import entries_by_tag
 
 _MARGIN = 1.05
 
@@ -67,7 +68,7 @@ class RuleDatabase(RewriteDatabase):
 
     def query(self, *tags: Any, stage: str | None = None) -> Sweeps:
         selected = super().query(*tags)
-        staged = selected if stage is None else self.__db__[stage]
+        staged = selected if stage is None else entries_by_tag(self)[stage]
         rules: dict[str, Any] = {}
         for rule in self.in_order():
             if rule not in selected or rule not in staged:

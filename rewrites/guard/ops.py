@@ -136,8 +136,6 @@ class After(GuardOp):
     """Passes on its first `count` inputs once its other inputs have been computed."""
 
     __props__ = ("wait", "count")
-    #: Messages name its outputs after its inputs.
-    passes_inputs_on = True
 
     def __init__(self, wait: Wait, count: int = 1) -> None:
         self.wait, self.count = wait, count

@@ -16,6 +16,12 @@ def set_at(x, index, y):
     return result
 
 
+def softmax(x, axis):
+    if not x.shape[axis]:
+        raise Unspecified  # PyTensor 3.3 refuses it, as SciPy does.
+    return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
+
+
 def inc_at(x, index, y):
     # Scatter through flat positions, so that plain indexing does all the checking.
     positions = np.arange(x.size).reshape(x.shape)[index]
@@ -73,7 +79,7 @@ NUMPY = {
     "kron": np.kron,
     "block_diag": scipy.linalg.block_diag,
     "convolve": np.convolve,
-    "softmax": lambda x, axis: np.exp(x) / np.exp(x).sum(axis, keepdims=True),
+    "softmax": softmax,
 }
 
 PYTENSOR = {

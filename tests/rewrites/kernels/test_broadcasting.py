@@ -17,7 +17,7 @@ def unchecked(output):
     """Return the graph without its checks, which the guard would have moved out."""
     output = numpy_broadcasting(output)
     tokens = [v for v in ancestors([output]) if isinstance(v.owner_op, Check)]
-    return graph_replace([output], dict.fromkeys(tokens, constant(True)))
+    return graph_replace([output], dict.fromkeys(tokens, constant(True, dtype="bool")))
 
 
 def rewritten(inputs, output):
