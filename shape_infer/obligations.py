@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pytensor.graph import Apply, Variable
 
 from shape_infer.declared import declared_shape
-from shape_infer.describe import describe, op_name, source_line
+from shape_infer.describe import describe, op_name
 from shape_infer.errors import ShapeError
 from shape_infer.sizes import (
     FALSE,
@@ -21,6 +21,7 @@ from shape_infer.sizes import (
     select,
     symbols_of,
 )
+from shape_infer.source_lines import source_line
 from shape_infer.written import as_written
 
 

@@ -6,6 +6,7 @@ But a sampler is about to use them, and PyMC has no hook for that: we read the s
 """
 
 import sys
+import warnings
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from pytensor.graph.rewriting.basic import GraphRewriter
 
 from rewrites.samplers.calls import callers
 from rewrites.samplers.failed_start import remember
-from shape_infer import check
+from shape_infer import DataWarning, check
 from shape_infer.checking.models import ModelInspection, is_model
 from shape_infer.checking.problems import error_of
 
@@ -56,8 +57,13 @@ class CheckModel(GraphRewriter):
         if not _are_as_in_the_trace(given, local["constant_data"]):
             return  # Only the trace knows their shapes, so the first draw must tell.
         drawn = [v for v in local["outputs"] if v not in given]
-        if problems := ModelInspection(model, drawn=drawn, given=given).problems:
-            raise error_of(problems)
+        inspection = ModelInspection(model, drawn=drawn, given=given)
+        if inspection.problems:
+            raise error_of(inspection.problems)
+        # New data may have a label that the fit never saw, which pandas codes as -1.
+        for doubt in inspection.doubts():
+            if isinstance(doubt, DataWarning):
+                warnings.warn(doubt, stacklevel=2)
 
 
 def _are_as_in_the_trace(given: list[Variable], unchanged: dict[Variable, Any]) -> bool:

@@ -21,7 +21,7 @@ from shape_infer.checking.data.evaluation import AtPoint
 from shape_infer.checking.data.origins import Entry, Trail, first_of, trail_of
 from shape_infer.checking.data.wording import Wording, count_text, row_text
 from shape_infer.checking.density import terms_of
-from shape_infer.describe import located
+from shape_infer.source_lines import located
 from shape_infer.xtensor import lower_labelled_ops
 
 #: Samplers jitter their start, so a cause must show at this many such points.

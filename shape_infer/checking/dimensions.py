@@ -11,10 +11,10 @@ from pytensor.graph import Variable
 from shape_infer.checking.current_data import held_by
 from shape_infer.checking.fixes import Fix, is_transposed, resizing
 from shape_infer.checking.problems import Inspection, Problem, outer_node
-from shape_infer.describe import located
 from shape_infer.errors import ShapeError
 from shape_infer.obligations import unclamped
 from shape_infer.sizes import SizeLike, Symbol
+from shape_infer.source_lines import located
 from shape_infer.written import as_written
 
 

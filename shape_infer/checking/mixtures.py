@@ -6,8 +6,9 @@ from pytensor.graph import Variable
 
 from shape_infer.checking.fixes import Fix
 from shape_infer.checking.problems import Inspection, Problem
-from shape_infer.describe import describe, located
+from shape_infer.describe import describe
 from shape_infer.errors import ShapeError
+from shape_infer.source_lines import located
 from shape_infer.written import as_written, class_name, is_draw, parameters_of
 
 

@@ -14,13 +14,14 @@ from pytensor.tensor.elemwise import CAReduce
 
 from shape_infer.checking.current_data import perform
 from shape_infer.facts.traits import Trait, traits_of
-from shape_infer.written import class_name, operands
+from shape_infer.written import class_name, is_number
 
 #: The states of an entry: nothing is known, it is infinite or NaN, or its value is known.
 UNKNOWN, NOT_FINITE, KNOWN = np.uint8(0), np.uint8(1), np.uint8(2)
 #: PyTensor rewrites these to forms that do not round to 0, 1 or infinity far from 0.
 _SATURATING = {"Exp", "Expm1", "Sigmoid", "Softplus", "Log1mexp", "Erf", "Erfc", "Tanh"}
 _NEAR = 5
+_GATE_DEPTH = 6
 _COMPARISONS = {"LT", "LE", "GT", "GE", "EQ", "NEQ"}
 
 
@@ -109,8 +110,14 @@ def elementwise(node: Apply, inputs: Sequence[Entries], shape: Any) -> Entries:
     first = inputs[0]
     if name in _SATURATING:
         known = known & (first.not_finite | (np.abs(first.values) <= _NEAR))
+    if name in ("Reciprocal", "TrueDiv", "Pow"):
+        # A 0 that is a product with a parameter may have either sign.
+        not_finite = known & inputs[name == "TrueDiv"].zero & np.isinf(values)
+        known = known & ~not_finite
     if all(x.is_known for x in inputs):
-        return Entries.of(values, _states(known & ~_is_disputed(node, inputs)))
+        return Entries.of(
+            values, _states(known, not_finite) * ~_is_disputed(node, inputs)
+        )
     match name:
         case "Add" | "Sub" | "Neg":
             not_finite = _either(x.not_finite for x in inputs)
@@ -128,7 +135,9 @@ def elementwise(node: Apply, inputs: Sequence[Entries], shape: Any) -> Entries:
         case "Abs" | "Sqr" | "Sqrt" | "Log" | "Log1p":
             not_finite = first.not_finite
         case "Pow":
-            not_finite = first.not_finite & inputs[1].known & (inputs[1].values > 0)
+            not_finite = not_finite | first.not_finite & inputs[1].known & (
+                inputs[1].values > 0
+            )
         case "AND" if out.type.dtype == "bool":
             known = known | _either(x.zero for x in inputs)
         case "OR" if out.type.dtype == "bool":
@@ -142,11 +151,35 @@ def elementwise(node: Apply, inputs: Sequence[Entries], shape: Any) -> Entries:
 
 def _is_disputed(node: Apply, inputs: Sequence[Entries]) -> Any:
     """Return where a product is NaN as written, but PyTensor may rewrite it to 0."""
-    if class_name(node) != "Mul":
+    pairs = zip(_factors(node), inputs, strict=False)
+    zero = _either(
+        ~x.nonzero & ~x.not_finite
+        for v, x in pairs
+        if x.zero.all() or _is_gated(v, _GATE_DEPTH)
+    )
+    if not zero.any():
         return np.False_
-    pairs = zip(node.inputs, inputs, strict=True)
-    zero = _either(x.zero for v, x in pairs if x.zero.all() or operands(v, "Switch"))
-    return zero & _either(x.not_finite for x in inputs) if zero.any() else np.False_
+    is_ratio = class_name(node) == "TrueDiv"
+    return zero & (_either(x.not_finite for x in inputs) | (is_ratio & inputs[-1].zero))
+
+
+def _factors(node: Apply) -> list[Variable]:
+    counts = {"Mul": len(node.inputs), "TrueDiv": 1, "Neg": 1, "DimShuffle": 1}
+    return node.inputs[: counts.get(class_name(node), 0)]
+
+
+def _is_gated(x: Variable, depth: int) -> bool:
+    """Say whether a factor is a switch with a branch of 0, which PyTensor moves outwards."""
+    if (node := x.owner) is None or not depth:
+        return False
+    if class_name(node) == "Switch":
+        return any(is_number(branch, 0) for branch in node.inputs[1:])
+    inputs = (
+        node.inputs[:1]
+        if class_name(node) in ("ViewOp", "Identity")
+        else _factors(node)
+    )
+    return any(_is_gated(factor, depth - 1) for factor in inputs)
 
 
 def _stretched(x: Entries, shape: Any, out: Variable) -> Entries:

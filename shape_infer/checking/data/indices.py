@@ -13,7 +13,8 @@ from shape_infer.checking.data.entries import moved
 from shape_infer.checking.data.misread import Flow
 from shape_infer.checking.data.origins import first_of
 from shape_infer.checking.data.wording import count_text, row_text
-from shape_infer.describe import describe, located
+from shape_infer.describe import describe
+from shape_infer.source_lines import located
 from shape_infer.written import as_written, is_draw
 
 #: The name of the dimension along an axis of a variable, if it has one.

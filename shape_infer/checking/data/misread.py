@@ -14,8 +14,9 @@ from shape_infer.checking.data.entries import moved, moved_inputs
 from shape_infer.checking.data.evaluation import FromData
 from shape_infer.checking.data.origins import first_of
 from shape_infer.checking.data.wording import count_text, row_text
-from shape_infer.describe import describe, located, number, own_line
+from shape_infer.describe import describe, number
 from shape_infer.facts.traits import Trait, has_trait
+from shape_infer.source_lines import located, own_line
 from shape_infer.written import as_written, class_name, is_draw
 
 #: Fewer entries than this may be as many as those of another axis by chance.

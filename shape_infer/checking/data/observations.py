@@ -12,8 +12,9 @@ from shape_infer.checking.data.origins import first_of
 from shape_infer.checking.data.wording import count_text, row_text
 from shape_infer.checking.fixes import RENUMBERING, Fix, column_fix
 from shape_infer.checking.problems import Inspection, Problem
-from shape_infer.describe import describe, located, number, own_line
+from shape_infer.describe import describe, number
 from shape_infer.errors import DataError, IndexRangeError, ShapeError
+from shape_infer.source_lines import located, own_line
 from shape_infer.written import as_written, class_name, distribution_name, is_draw
 
 #: A count may exceed a whole number by this share, as rounding makes it.

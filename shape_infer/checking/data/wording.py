@@ -15,15 +15,9 @@ from shape_infer.checking.data.origins import (
     is_literal,
     operands_at,
 )
-from shape_infer.describe import (
-    describe,
-    names_behind,
-    number,
-    op_name,
-    own_line,
-    source_line,
-)
+from shape_infer.describe import describe, names_behind, number, op_name
 from shape_infer.facts.traits import Trait, has_trait
+from shape_infer.source_lines import own_line, source_line
 from shape_infer.written import as_written, class_name, operands
 
 _OBSERVATION = "the observation"
@@ -196,7 +190,7 @@ class Wording:
             and not is_literal(variable)
         ):
             return f"an array of shape {variable.data.shape}"
-        return describe(variable)
+        return describe(variable, depth=3)
 
     def _has(self, variable: Variable, shape: tuple[int, ...]) -> bool:
         return np.shape(self._values(variable).values)[: len(shape)] == shape

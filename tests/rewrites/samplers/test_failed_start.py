@@ -32,6 +32,11 @@ def root_of_zero(x):
     pm.Normal("y", mean, observed=X, dims="day")
 
 
+def saturated(x):
+    angle = pt.arccos(pt.tanh(100 * pm.Normal("b", 5) * x))
+    pm.Normal("y", angle, observed=X, dims="day")
+
+
 def beyond_the_bound(x):
     pm.Uniform("y", 0, pm.HalfNormal("top", 0.1), observed=X)
 
@@ -112,8 +117,10 @@ def test_a_start_that_works_has_no_cause():
 
 
 def test_through_our_sample():
-    with pytest.raises(RuntimeError, match=r"(?s)could not start.*day=wed.*All init"):
-        rewrites.sample(5, model=model_of(log_of_a_negative), **SHORT)
+    with pytest.raises(
+        RuntimeError, match=r"(?s)could not start.*gradient.*day=mon.*ArcCos.*All init"
+    ):
+        rewrites.sample(5, model=model_of(saturated), **SHORT)
 
 
 @pytest.mark.parametrize(
