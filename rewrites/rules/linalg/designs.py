@@ -22,7 +22,7 @@ from shape_infer.sizes import eq
 
 LEAST_ENTRIES = 2048
 DENSE_COLUMN = 0.25  # A column that is fuller than this stays in a dense block.
-NARROW = 24  # Kernels write out so few dense columns, at half the cost.
+NARROW = 32  # So few dense columns cost a quarter as much, and JAX gathers more slowly.
 
 
 @rule(Dot, SparseProduct, stages=[Stage.STABLE])
@@ -76,7 +76,7 @@ def _by_parts(
         return None
     cost, parts = cheapest_storage(rest, may_hold_zeros=is_dense)
     if is_dense:
-        saved = n * (k - is_full.sum()) * max(width / 3, 1) / (1 + (k <= NARROW))
+        saved = n * (k - is_full.sum()) * max(width / 3, 1) / (4 if k <= NARROW else 1)
         facts.worth(cost * width < 0.7 * saved, "few enough entries are not 0")
 
     b = pt.specify_shape(b.astype(dtype), (matrix.shape[1], width)[: b.ndim])
