@@ -44,9 +44,9 @@ def op_names(graph):
     return [type(getattr(n.op, "scalar_op", n.op)).__name__ for n in fgraph.toposort()]
 
 
-def with_rule(name, inputs, output):
+def with_rule(name, inputs, output, **options):
     """Apply one rule under a guard. Return the graph and whether the rule fired."""
-    fgraph = FunctionGraph(inputs, [output], copy_inputs=False)
+    fgraph = FunctionGraph(inputs, [output], copy_inputs=False, **options)
     with recording() as events, pytensor.config.change_flags(on_opt_error="raise"):
         place_guard(fgraph, on_every_output=True)
         rewrites.database.query(f"+{name}").rewrite(fgraph)

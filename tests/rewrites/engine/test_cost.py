@@ -13,5 +13,5 @@ gammaln psi arctan arcsinh erfinv gamma""".split()  # noqa: SIM905
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_function_is_priced_as_a_call_only_if_kernels_call_it(name):
     price = cost_per_entry(Elemwise(getattr(ps, name))(pt.vector()).owner)
-    is_vectorised = hasattr(maths, "digamma" if name == "psi" else name)
+    is_vectorised = ("digamma" if name == "psi" else name) in maths.__all__
     assert price > DIVISION and (price < SCALAR_CALL) == is_vectorised

@@ -127,7 +127,11 @@ def fires(name, outputs):
     return any(e.rule == name and not e.unproved for e in events) and "among others"
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
+#: No user spells what this one matches: it is the graph that `Eigh.pullback` builds.
+OF_STOCKS_OWN = {"slope_at_repeated_eigenvalues"}
+
+
+@pytest.mark.parametrize("name", sorted(EXAMPLES.keys() - OF_STOCKS_OWN))
 def test_the_rule_fires_on_each_respelling(name):
     examples = EXAMPLES[name]()
     for example in examples if isinstance(examples, tuple) else [examples]:

@@ -120,7 +120,7 @@ def cases(which):
 
 @pytest.mark.parametrize(("name", "graph"), cases(0))
 def test_fires_and_keeps_the_value(name, graph):
-    fgraph, fired = with_rule(name, INPUTS, graph)
+    fgraph, fired = with_rule(name, INPUTS, graph, update_mapping={})
     assert fired
     before = unrewritten(INPUTS, graph)(*ARGUMENTS)
     after = unrewritten(INPUTS, fgraph.outputs[0])(*ARGUMENTS)
@@ -130,6 +130,12 @@ def test_fires_and_keeps_the_value(name, graph):
 @pytest.mark.parametrize(("name", "graph"), cases(1))
 def test_holds_back(name, graph):
     assert not with_rule(name, INPUTS, graph)[1]
+
+
+@pytest.mark.parametrize(("rows", "fires"), [(n, False), (length + 1, True)])
+def test_before_a_gradient_no_function_is_moved_out_of_an_empty_broadcast(rows, fires):
+    graph = pt.log(pt.alloc(x, rows, length))
+    assert with_rule("elemwise_of_alloc", INPUTS, graph)[1] == fires
 
 
 def database_alone(output):
