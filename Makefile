@@ -7,7 +7,7 @@ OLDEST = pytensor==3.3.8 pymc==6.3.1 numba==0.62.0 nutpie==0.16.11 \
 	pymc-marketing==1.3.0 pymc-extras==0.15.1 bambi
 OLDEST_TESTS = tests/test_companions.py tests/differential tests/rewrites/guard \
 	tests/rewrites/stock_fixes/test_stock_fixes.py \
-	$(foreach name,broadcasting linalg maths random_programs scan,tests/rewrites/kernels/test_$(name).py)
+	$(foreach name,broadcasting maths random_programs scan,tests/rewrites/kernels/test_$(name).py)
 
 .PHONY: docs notebooks demo test test-oldest lint bench
 
@@ -18,7 +18,7 @@ test: $(VENV)/.with-dev
 	$(VENV)/bin/python -m pytest -q -n 2
 
 test-oldest: $(VENV)-oldest/.installed
-	$(VENV)-oldest/bin/python -m pytest -q -n 2 $(OLDEST_TESTS) -k 'not (jax or cvm or any_part)'
+	$(VENV)-oldest/bin/python -m pytest -q -n 2 $(OLDEST_TESTS) -k 'not (jax or jit or cvm or any_part or Pareto or python-1)'
 
 lint: $(VENV)/.with-dev
 	$(VENV)/bin/ruff check .

@@ -85,7 +85,7 @@ def entry_options(database: RewriteDatabase) -> list[dict[str, Any]]:
 
 
 def position_of(database: RewriteDatabase, name: str) -> float:
-    return database.__position__[name]
+    return database.__position__.get(name, 0)
 
 
 def forget_ops(database: SequenceDB) -> None:

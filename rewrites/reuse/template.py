@@ -20,7 +20,7 @@ from rewrites.reuse.hoisting import hoist
 from rewrites.reuse.kept import Kept, compiling
 from rewrites.reuse.key import graph_key
 from rewrites.reuse.lifting import Lifted
-from shape_infer.upstream import query_of
+from shape_infer.upstream import position_of, query_of
 
 _LINE = 64
 
@@ -122,7 +122,7 @@ def _passes(mode: Mode) -> tuple[SequentialGraphRewriter, SequentialGraphRewrite
     query.position_cutoff = FuseKernels.POSITION + 0.01
     passes = optdb.query(query)
     first = SimplifyInnerGraphs.POSITION
-    count = sum(optdb.__position__.get(each.name, 0) < first for each in passes)
+    count = sum(position_of(optdb, each.name) < first for each in passes)
     before, after = (
         SequentialGraphRewriter(part, failure_callback=passes.failure_callback)
         for part in (passes.data[:count], passes.data[count:])

@@ -8,6 +8,7 @@ from pytensor.graph import Apply, FunctionGraph, Variable
 from pytensor.tensor.subtensor import AdvancedIncSubtensor
 
 from rewrites.engine.inner_graphs import replace_op
+from shape_infer.upstream import props
 
 
 class _Scatter(AdvancedIncSubtensor):
@@ -25,5 +26,5 @@ def as_meant(outputs: Sequence[Variable]) -> list[Variable]:
     fgraph = FunctionGraph(outputs=outputs, clone=True, copy_inputs=False)
     for node in fgraph.toposort():
         if type(node.op) is AdvancedIncSubtensor:
-            replace_op(fgraph, node, _Scatter(**node.op._props_dict()), "verify")
+            replace_op(fgraph, node, _Scatter(**props(node.op)), "verify")
     return fgraph.outputs

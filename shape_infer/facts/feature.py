@@ -23,6 +23,7 @@ from shape_infer.sizes import (
     interpret,
     substitute,
 )
+from shape_infer.upstream import feature_of
 
 _GRAPH_OPERATIONS: dict[str, Callable[..., Variable]] = {
     "add": pt.add,
@@ -176,9 +177,6 @@ class Facts(Feature):
 
 def facts_of(fgraph: FunctionGraph) -> Facts:
     """Return the graph's `Facts`, attaching them if it has none."""
-    for feature in fgraph._features:
-        if isinstance(feature, Facts):
-            return feature
-    facts = Facts()
-    fgraph.attach_feature(facts)
+    if (facts := feature_of(fgraph, Facts)) is None:
+        fgraph.attach_feature(facts := Facts())
     return facts

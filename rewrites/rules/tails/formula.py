@@ -22,6 +22,8 @@ class Formula(ps.ScalarOp):
     """
 
     __props__: tuple[str, ...] = ()
+    #: Stock's patterns read this of every scalar op.
+    output_types_preference = None
 
     def define(self, *inputs: Any) -> Variable:
         raise NotImplementedError
