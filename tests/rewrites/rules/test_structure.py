@@ -134,7 +134,7 @@ def test_holds_back(name, graph):
 
 @pytest.mark.parametrize(("rows", "fires"), [(n, False), (length + 1, True)])
 def test_before_a_gradient_no_function_is_moved_out_of_an_empty_broadcast(rows, fires):
-    graph = pt.log(pt.alloc(x, rows, length))
+    graph = pt.log(pt.alloc(five, rows, 5))
     assert with_rule("elemwise_of_alloc", INPUTS, graph)[1] == fires
 
 
