@@ -27,7 +27,7 @@ from rewrites.rules.tails.formula import WriteOutFormulas
 from rewrites.samplers.check import CheckModel
 from rewrites.samplers.data import ReadData
 from rewrites.samplers.failed_start import watch_samplers
-from rewrites.samplers.nutpie_functions import HandOverResults
+from rewrites.samplers.nutpie_functions import MarkResults
 from rewrites.samplers.ode import CompileEquations
 from rewrites.samplers.reuse import NoteDensity, ReuseCode
 from rewrites.samplers.support import RejectOutsideSupport
@@ -119,7 +119,7 @@ PASSES = [
     ),
     Pass("shapeproof_kernels", FuseKernels(), ("numba",), FuseKernels.POSITION),
     Pass("shapeproof_seal", SealGuard(), _GUARDED, 200),
-    Pass("shapeproof_handover", HandOverResults(), ("numba",), 201),
+    Pass("shapeproof_nutpie_results", MarkResults(), ("numba",), 201),
     Pass("shapeproof_release", ReleaseKernels(), ("numba",), ReleaseKernels.POSITION),
 ]
 #: For a graph with a `Stretch`, enabled or not. Once one has been built, they stay.

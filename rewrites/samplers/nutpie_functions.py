@@ -7,8 +7,8 @@ from pytensor.graph.rewriting.basic import GraphRewriter
 from shape_infer.upstream import NUTPIE_POINT
 
 
-class HandOverResults(GraphRewriter):
-    """Ends each of nutpie's functions with a `Handover`."""
+class MarkResults(GraphRewriter):
+    """Ends each of nutpie's functions with `AsResults`."""
 
     def apply(self, fgraph: FunctionGraph) -> None:
         first = [variable.name for variable in fgraph.inputs[:1]]
@@ -16,11 +16,11 @@ class HandOverResults(GraphRewriter):
             return
         # These load numba.
         from rewrites.kernels.op import copied
-        from rewrites.samplers.nutpie_results import Handover
+        from rewrites.samplers.nutpie_results import AsResults
 
         results = fgraph.outputs[: len(fgraph.outputs) - len(fgraph.update_mapping)]
-        # PyTensor would add these copies after the handover, and so undo it.
+        # PyTensor would add these copies after that op, and so undo it.
         results = [v if alias_root(v).owner else copied(v) for v in results]
-        for k, new in enumerate(Handover(len(results)).make_node(*results).outputs):
+        for k, new in enumerate(AsResults(len(results)).make_node(*results).outputs):
             client = fgraph.get_output_client(k)
-            fgraph.change_node_input(*client, new, "shapeproof_handover")
+            fgraph.change_node_input(*client, new, "shapeproof_nutpie_results")

@@ -14,7 +14,7 @@ from pytensor.graph import Apply, Op, Variable
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 
 
-class Handover(Op):
+class AsResults(Op):
     """Returns its inputs. Under numba, a dense float scalar or vector is a `Result`."""
 
     __props__ = ("count",)
@@ -66,10 +66,10 @@ def _assign(context: Any, builder: Any, signature: Any, args: list) -> Any:
     return None
 
 
-@register_funcify_and_cache_key(Handover)
-def _handover(op: Handover, **kwargs: Any) -> tuple[Callable, str]:
+@register_funcify_and_cache_key(AsResults)
+def _as_results(op: AsResults, **kwargs: Any) -> tuple[Callable, str]:
     @intrinsic
-    def handover(typingctx, *args):  # type: ignore[no-untyped-def]
+    def as_results(typingctx, *args):  # type: ignore[no-untyped-def]
         results = [Result(t.dtype, t.ndim, "C") if t in _DENSE else t for t in args]
         result_type = Tuple(results) if op.count > 1 else results[0]
 
@@ -82,4 +82,4 @@ def _handover(op: Handover, **kwargs: Any) -> tuple[Callable, str]:
 
         return result_type(StarArgTuple.from_types(args)), emit
 
-    return handover, f"shapeproof_handover_1_{op.count}"
+    return as_results, f"shapeproof_nutpie_results_1_{op.count}"

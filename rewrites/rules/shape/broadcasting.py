@@ -1,4 +1,4 @@
-"""Run-time broadcasts that later facts settle, as once a model's data is frozen."""
+"""Run-time broadcasts that later facts settle, as when a fit knows its data."""
 
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Variable
