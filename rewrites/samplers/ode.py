@@ -68,7 +68,8 @@ def _with_kernels(equation: Any) -> Any:
 def _compile(system: Any, n: int) -> _Rates | None:
     import numba
 
-    compiled, data = getattr(system.vm, "jit_fn", None), _data(system)
+    compiled: Any = getattr(system.vm, "jit_fn", None)
+    data = _data(system)
     is_plain = all(type(x.type) is pt.TensorType for x in data)
     if not (numba.extending.is_jitted(compiled) and is_plain):
         return None

@@ -76,8 +76,8 @@ def factor_times_vector(node: Apply, facts: Evidence) -> Replacements | None:
     if uses.of_determinant or uses.of_rows or not uses.products:
         return None
     olds, columns, _ = zip(*uses.products, strict=True)
-    widths = [facts.shape(z)[-1] for z in columns]
-    if not all(isinstance(n, int) and n for n in widths) or not all(map(_is_one, olds)):
+    widths = [n for z in columns if isinstance(n := facts.shape(z)[-1], int) and n]
+    if len(widths) < len(columns) or not all(map(_is_one, olds)):
         return None
     facts.within(VECTORS, sum(widths))
     facts.worth(

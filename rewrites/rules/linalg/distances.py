@@ -96,13 +96,18 @@ def _squares(
     terms: list[Term], dtype: str
 ) -> list[tuple[float, np.ndarray, np.ndarray]]:
     """Return each `a, u, v`, if the terms add up to the sum of `a * (u - v) ** 2`."""
-    crossed = [t for t in terms if t.row is not None and t.column is not None]
-    found = [(-t.number / 2, t.row, t.column) for t in crossed]
+    found = [
+        (-number / 2, row, column)
+        for number, _, row, column in terms
+        if row is not None and column is not None
+    ]
     if not found or any(t.row is None and t.column is None for t in terms):
         raise NoDistanceError
-    for side in (0, 1):
-        given = sum(t.number * t[2 + side] for t in terms if t[3 - side] is None)
-        wanted = sum(a * vectors[side] ** 2 for a, *vectors in found)
+    rows = [n * u for n, _, u, v in terms if u is not None and v is None]
+    columns = [n * v for n, _, u, v in terms if v is not None and u is None]
+    for side, own in enumerate((rows, columns)):
+        given = np.sum(own, axis=0)
+        wanted = np.sum([a * vectors[side] ** 2 for a, *vectors in found], axis=0)
         rounding = 4 * len(found) * np.finfo(dtype).eps * abs(wanted)
         if not (np.isfinite(wanted).all() and (abs(given - wanted) <= rounding).all()):
             raise NoDistanceError
@@ -114,10 +119,11 @@ def _expand(x: Variable, index: Index, depth: int) -> list[Term]:
     index = tuple(0 if n == 1 else k for k, n in zip(index, x.type.shape, strict=True))
     along = [k for k in index if isinstance(k, str)]
     if (data := data_of(x)) is not None and len(along) < 2:
-        values = data[tuple(slice(None) if k in along else k for k in index)]
+        places = tuple(slice(None) if isinstance(k, str) else k for k in index)
+        values = np.asarray(data[places], float)
         if not along:
             return [Term(float(values))]
-        return [Term(**{"row" if along == ["i"] else "column": values.astype(float)})]
+        return [Term(row=values) if along == ["i"] else Term(column=values)]
     op, inputs = operation(x), x.owner.inputs if x.owner else []
     if not depth or x.dtype not in FLOATS:
         raise NoDistanceError
@@ -126,8 +132,8 @@ def _expand(x: Variable, index: Index, depth: int) -> list[Term]:
         return _expand(y, at, depth - 1)
 
     if isinstance(op, DimShuffle):
-        places = dict(zip(op.new_order, index, strict=True))
-        return of(inputs[0], tuple(places.get(k, 0) for k in range(op.input_ndim)))
+        shown = dict(zip(op.new_order, index, strict=True))
+        return of(inputs[0], tuple(shown.get(k, 0) for k in range(op.input_ndim)))
     if (root := squared(x)) is not None:
         return _product([of(root)] * 2)
     if isinstance(op, ps.Mul):

@@ -66,7 +66,7 @@ def _symmetric_part(slope: Variable, facts: Evidence) -> Variable | None:
     if not (outer := _factors(slope)) or not _factors(outer[0]):
         return None
     (left, middle), right = _factors(outer[0]), outer[1]
-    vectors = left if negated(left) is None else negated(left)
+    vectors = left if (positive := negated(left)) is None else positive
     if not (isinstance(operation(vectors), Eigh) and are_transposes(vectors, right)):
         return None
     values = vectors.owner.outputs[0]

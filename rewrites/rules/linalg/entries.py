@@ -39,8 +39,9 @@ def _sides(x: Variable, facts: Evidence) -> tuple[int, int] | None:
     if x.type.ndim < 2 or x.dtype not in FLOATS or not all(x.broadcastable[:-2]):
         return None
     m, n = facts.shape(x)[-2:]
-    is_fixed = isinstance(m, int) and isinstance(n, int)
-    return (m, n) if is_fixed and min(m, n) >= LEAST_SIDE else None
+    if isinstance(m, int) and isinstance(n, int) and min(m, n) >= LEAST_SIDE:
+        return m, n
+    return None
 
 
 def _operands(x: Variable) -> list[Variable] | None:
@@ -60,7 +61,7 @@ def _again(x: Variable, inputs: list[Variable]) -> Variable:
 
 
 def _table(x: Variable, sides: tuple[int, int]) -> np.ndarray:
-    data = data_of(x)
+    data = np.asarray(data_of(x))
     return np.broadcast_to(data.reshape(data.shape[-2:]), sides)
 
 
@@ -86,7 +87,7 @@ def distinct_entries(node: Apply, facts: Evidence) -> Variable | None:
     keys = [data.view(f"i{data.itemsize}") for data in tables.values()]
     size = sides[0] * sides[1]
     for key in keys:  # Sorting is much quicker than grouping.
-        distinct = np.count_nonzero(np.diff(np.sort(key))) + 1
+        distinct = int(np.count_nonzero(np.diff(np.sort(key)))) + 1
         facts.worth(5 * distinct <= size, "at most a fifth of the entries are distinct")
     groups = Groups.of(keys, np.arange(size))
     facts.worth(5 * len(groups) <= size, "at most a fifth of the entries are distinct")
@@ -132,9 +133,9 @@ class _Triangle:
         is_packed = {y: not self._is_whole(y) for y in walk.ends}
         for y in walk.steps:
             work[y] = _work([y]) if y.owner in inside else 0
-            is_cheap = work[y] < 1 and not any(z in self.steps for z in walk[y])
+            is_cheap = work[y] < 1 and not any(z in self.steps for z in walk[y] or ())
             is_packed[y] = y.owner in inside and (
-                not is_cheap or all(is_packed[z] for z in walk[y])
+                not is_cheap or all(is_packed[z] for z in walk[y] or ())
             )
             if is_packed[y]:
                 self.steps[y] = None
@@ -192,7 +193,7 @@ class _Triangle:
             matrix, value = x.owner.inputs
             return self.packed(matrix)[self.diagonal].set(value)
         if not isinstance(operation(x), ps.Add):
-            return _again(x, [self.packed(y) for y in _operands(x)])
+            return _again(x, [self.packed(y) for y in _operands(x) or ()])
         others, diagonals = self._terms(x)
         entries = total([self.packed(y) for y in others]).astype(x.dtype)
         if not diagonals:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Variable
 from pytensor.tensor.basic import ExtractDiag
-from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.elemwise import CAReduce, DimShuffle
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import All, Dot, Sum
 from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
@@ -88,7 +89,7 @@ def _of_diagonal(diagonal: Variable, facts: Evidence) -> Builds:
                 places.append((out, own, power * (1 if isinstance(op, ps.Abs) else 2)))
             elif isinstance(op, ps.Log):
                 builds |= _totals(
-                    out, own, Sum, lambda h, r=rank, p=power: _spread(p * h, r), facts
+                    out, own, Sum, partial(_logarithms, rank, power), facts
                 )
             elif (
                 isinstance(op, ps.GT) and power == 1 and _is_zero(node.inputs[1], facts)
@@ -97,7 +98,7 @@ def _of_diagonal(diagonal: Variable, facts: Evidence) -> Builds:
                     out,
                     own,
                     All,
-                    lambda h, r=rank: _spread(h > -float("inf"), r),
+                    partial(_is_positive, rank),
                     facts,
                 )
             else:
@@ -109,12 +110,17 @@ def _is_zero(x: Variable, facts: Evidence) -> bool:
     return all(x.type.broadcastable) and facts.number(x) == 0
 
 
-def _spread(scalar: Variable, rank: int) -> Variable:
-    return scalar.dimshuffle(["x"] * rank)
+def _logarithms(rank: int, power: int, half_log_det: Variable) -> Variable:
+    return (power * half_log_det).dimshuffle(["x"] * rank)
+
+
+def _is_positive(rank: int, half_log_det: Variable) -> Variable:
+    return (half_log_det > -float("inf")).dimshuffle(["x"] * rank)
 
 
 def _of_solve(white: Variable, b_ndim: int, facts: Evidence) -> tuple[Variable, Builds]:
-    axis, builds = white.type.ndim - b_ndim, {}
+    axis = white.type.ndim - b_ndim
+    builds: Builds = {}
     rows = pt.moveaxis(white.owner.inputs[1], axis, -1).astype(white.type.dtype)
 
     def viewed(x: Variable) -> Build:
@@ -122,8 +128,8 @@ def _of_solve(white: Variable, b_ndim: int, facts: Evidence) -> tuple[Variable, 
 
     for node, own in _through_views(white, axis, facts):
         out, first = node.outputs[0], node.inputs[0]
-        if squared(out) is not None and out.type == squared(out).type:
-            builds |= _totals(out, own, Sum, viewed(squared(out)), facts)
+        if (root := squared(out)) is not None and out.type == root.type:
+            builds |= _totals(out, own, Sum, viewed(root), facts)
         elif (
             isinstance(operation(out), Dot)
             and out.type.shape[-2:] == (1, 1)
@@ -162,7 +168,7 @@ def _through_views(
 
 
 def _totals(
-    x: Variable, axis: int, kind: type, build: Build, facts: Evidence
+    x: Variable, axis: int, kind: type[CAReduce], build: Build, facts: Evidence
 ) -> Builds:
     """Rebuild each reduction of `x`, from `x` reduced over one axis that is kept."""
     builds: Builds = {}

@@ -74,12 +74,12 @@ class Matrix:
     @cached_property
     def low_rank(self) -> LowRank | None:
         """The matrix as `(columns * scales) @ columns.T + diag(diagonal)`."""
-        return self._sum and self._sum.low_rank()
+        return self._sum.low_rank() if self._sum else None
 
     @cached_property
     def kronecker(self) -> Kronecker | None:
         """The matrix as `kron(left, right) + shift * eye`."""
-        return self._sum and self._sum.kronecker()
+        return self._sum.kronecker() if self._sum else None
 
     def __str__(self) -> str:
         below, above = self.bandwidths

@@ -1,5 +1,7 @@
 """`eigh`, with the routine, layout and workspace of stock, which decide the signs."""
 
+from typing import Any
+
 from pytensor.graph import Apply
 from pytensor.tensor.linalg.decomposition.eigen import Eigh
 
@@ -20,6 +22,7 @@ def _eigh(op: Eigh, node: Apply, ctx: Context, *matrices: Tensor) -> list[Tensor
         n, dtype, triangle = a.shape[0], a.dtype, "L" if op.lower else "U"
         vectors, values = turned(turned(a).copy()).stored(), Strided.empty(dtype, (n,))
         info, given = Strided.empty("int32", ()), Matrix.of(vectors)
+        arguments: list[Any]
         if op.driver == "evd":
             sizes, found = (2 * n * n + 6 * n + 1, 5 * n + 3), []
             arguments = ["V", triangle, n, given, values]

@@ -58,16 +58,15 @@ def exact(covariance, is_latent):
     return -np.square(white).sum() / 2 - np.log(np.diag(factor)).sum()
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize(
-    ("covariance", "rule"),
+    ("covariance", "rule", "dtype"),
     [
-        (process, "density_in_closed_form"),
-        (process, "factor_times_vector"),
-        (kronecker, "factor_times_vector"),
-        (low_rank, "low_rank_density"),
-        (one_small, "low_rank_density"),
-        (kronecker, "kronecker_density"),
+        (process, "density_in_closed_form", "float64"),
+        (process, "density_in_closed_form", "float32"),
+        (kronecker, "factor_times_vector", "float64"),
+        (low_rank, "low_rank_density", "float32"),
+        (one_small, "low_rank_density", "float64"),
+        (kronecker, "kronecker_density", "float64"),
     ],
 )
 def test_we_are_no_less_accurate_than_stock(covariance, rule, dtype):

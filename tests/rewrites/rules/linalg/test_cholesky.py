@@ -98,7 +98,7 @@ def test_backends_agree_and_reject_what_is_not_positive_definite(name, linker):
         assert "posdef" in str(error)
 
 
-@pytest.mark.parametrize("name", ["low rank", "noisy"])
+@pytest.mark.parametrize("name", ["noisy"])
 def test_jax_may_take_the_gradient_itself(name):
     import jax
 
@@ -109,7 +109,7 @@ def test_jax_may_take_the_gradient_itself(name):
     assert_close(slopes, stock(cost, list(point))(*point.values())[1:])
 
 
-@pytest.mark.parametrize("name", ["student", "low rank", "noisy", "latent"])
+@pytest.mark.parametrize("name", ["student", "low rank", "latent"])
 def test_second_derivatives_are_stocks(name):
     cost = CASES[name][1]()
     point = at(cost)

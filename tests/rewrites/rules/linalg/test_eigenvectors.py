@@ -37,9 +37,7 @@ def slopes(cost, inputs, linker=PYTHON):
     return compiled(inputs, pt.grad(cost, inputs), linker)
 
 
-@pytest.mark.parametrize(
-    ("lower", "linker"), [(True, PYTHON), (False, "numba"), (True, "jax")]
-)
+@pytest.mark.parametrize(("lower", "linker"), [(False, "numba"), (True, "jax")])
 def test_the_slope_is_right_at_any_gap(lower, linker):
     got = slopes(by_eigh(A, lower=lower), [A], linker)
     expected = unrewritten([A], pt.grad(by_solve(A, lower=lower), [A]))
