@@ -21,7 +21,7 @@ type Bound = tuple[Template, list[np.ndarray]]
 def fixed_values(model: Any, shapes: Mapping[str, Any]) -> dict[Variable, Variable]:
     """Return a tensor of the given shape for each of the model's value variables."""
     return {
-        x: pt.tensor(x.name, shape=tuple(map(int, shapes[x.name])), dtype=x.type.dtype)
+        x: pt.TensorType(x.type.dtype, tuple(map(int, shapes[x.name])))(x.name)
         for x in model.value_vars
     }
 
