@@ -40,9 +40,9 @@ class Hazard(IntEnum):
 #: Their slopes are 0, 1 or -1.
 _LINEAR = {
     *(ps.Add, ps.Sub, ps.Neg, ps.Switch, ps.Cast, ps.Identity),
-    *(ps.Maximum, ps.Minimum, ps.Clip, *BROADCASTS, *STEPS),
+    *(ps.Maximum, ps.Minimum, ps.Clip, ps.Sign, *BROADCASTS, *STEPS),
 }
-_BOUNDED = {ps.Sigmoid, ps.Tanh, ps.Erf, ps.Erfc, ps.ArcTan}
+_BOUNDED = {ps.Sign, ps.Sigmoid, ps.Tanh, ps.Erf, ps.Erfc, ps.ArcTan}
 _OVERFLOWING = {ps.Exp, ps.Expm1, ps.Exp2, ps.Sinh, ps.Cosh, ps.Erfcx, ps.Pow}
 #: Their slopes are finite at finite operands. An op of our own adds itself.
 SMOOTH = {
@@ -66,8 +66,10 @@ _STRICT = {
     ps.Cast,
     *_LOGARITHMS,
 }
+#: Their slopes are finite at infinite operands too.
+SATURATING = {ps.Softplus, ps.Abs, *_BOUNDED}
 #: Not finite at their poles.
-_DIVERGING = {ps.TrueDiv, ps.Reciprocal, ps.Log1mexp, *_LOGARITHMS}
+DIVERGING = {ps.TrueDiv, ps.Reciprocal, ps.Log1mexp, *_LOGARITHMS}
 _MODERATE = Interval(1e-30, 1e30)
 
 
@@ -158,7 +160,7 @@ class Hazards:
         if kind is None:
             is_tame = _is_known(node) or y in self.unbranched
             return inherited if is_tame else Hazard.INFINITY
-        if not (kind in _DIVERGING and y in self.vital) and self._has_pole(node, kind):
+        if not (kind in DIVERGING and y in self.vital) and self._has_pole(node, kind):
             self._poles.add(node)
             return Hazard.INFINITY
         if kind in _OVERFLOWING and y not in self.unbranched and not _is_monomial(node):
@@ -189,7 +191,7 @@ class Hazards:
         elif kind is not None or not _is_known(node):
             inputs.append(y)
         hazard = max(map(self.of_value, inputs), default=Hazard.NONE)
-        is_bounded = kind in _BOUNDED or kind in (ps.Softplus, ps.Abs)
+        is_bounded = kind in SATURATING
         is_opaque = kind is None and mixed_axes(node) is None
         return min(hazard, Hazard.NAN) if is_bounded or is_opaque else hazard
 

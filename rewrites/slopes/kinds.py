@@ -32,9 +32,9 @@ ABSORBING: dict[type, dict[int | None, tuple[float, ...]]] = {
     ps.BetaInc: {2: (0, 1)},
 }
 BROADCASTS = {ps.Second, Hold, HoldUnlessFinite}
-#: Their slope is 0 everywhere.
+#: Each of their values holds over a stretch. A sign is 0 at one point only.
 STEPS = {
-    *(ps.Sign, ps.Floor, ps.Ceil, ps.Trunc, ps.IntDiv),
+    *(ps.Floor, ps.Ceil, ps.Trunc, ps.IntDiv),
     *(ps.RoundHalfToEven, ps.RoundHalfAwayFromZero),
 }
 

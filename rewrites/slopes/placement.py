@@ -8,8 +8,8 @@ from pytensor.graph.traversal import ancestors
 from rewrites.slopes.dependence import Dependence, or_nan
 from rewrites.slopes.hazards import Hazard, Hazards
 from rewrites.slopes.hold import hold, hold_unless_finite, is_held, released
-from rewrites.slopes.kinds import is_real_tensor, kind_of, mixed_axes
-from rewrites.slopes.masks import Mask, all_of, any_along, as_tensor
+from rewrites.slopes.kinds import is_bilinear, is_real_tensor, kind_of, mixed_axes
+from rewrites.slopes.masks import Mask, all_of, any_along, as_tensor, is_uniform
 
 
 def with_holds(
@@ -63,6 +63,8 @@ def _holds(hazards: Hazards) -> Iterator[tuple[Apply, int, object, Mask]]:
             hazard = max(own, deferred.get(y, Hazard.NONE))
             if not hazard or is_held(x):
                 continue
+            if is_bilinear(node) and not is_uniform(dependence.felt(y, False)):
+                continue  # Its NaN would come from the other input, into every entry.
             exact, moves = hazard is Hazard.POLE, True
             if own > Hazard.NAN:
                 moves = dependence.moves(node, position, own is Hazard.POLE)

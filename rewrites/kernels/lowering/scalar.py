@@ -103,8 +103,8 @@ _C_NAMES = {
 }
 _FROM_SCIPY = (
     *(ps.Erfinv, ps.Erfcinv, ps.NdtriExp, ps.Owens_t, ps.Gamma),
-    *(ps.GammaInc, ps.GammaIncC, ps.GammaIncInv, ps.GammaIncCInv),
-    *(ps.BetaInc, ps.BetaIncInv, ps.Hyp2F1),
+    *(ps.GammaIncInv, ps.GammaIncCInv),
+    *(ps.BetaIncInv, ps.Hyp2F1),
     *(ps.I0, ps.I1, ps.J0, ps.J1, ps.Jv, ps.Ive, ps.Kve),
 )
 
@@ -126,6 +126,9 @@ _TRANSCENDENTAL: dict[type, Function] = {
     ps.Pow: maths.power,
     ps.GammaLn: maths.gammaln,
     ps.Psi: maths.digamma,
+    ps.GammaInc: partial(maths.incomplete, "scipy.special.gammainc", 0.0),
+    ps.GammaIncC: partial(maths.incomplete, "scipy.special.gammaincc", 1.0),
+    ps.BetaInc: partial(maths.incomplete, "scipy.special.betainc", 0.0),
     **{op: partial(foreign, name) for op, name in _C_NAMES.items()},
     **{op: partial(foreign, op.nfunc_spec[0]) for op in _FROM_SCIPY},
 }

@@ -138,7 +138,8 @@ class GammaShapeSlope(_ShapeSlope):
         is_left = _is_left_of_gamma(a, x)
         front = Dual(a * ps.log(x) - x - ps.gammaln(a), ps.log(x) - ps.psi(a))
         shape = Dual(a, number(1, a))
-        fraction = value_and_log_slope(_gamma_terms, [shape], [x, is_left])
+        side = ps.cast(is_left, x.type.dtype)  # numba's loops take no bool.
+        fraction = value_and_log_slope(_gamma_terms, [shape], [x, side])
         return _shape_slope(
             log_tail, front, fraction, ~is_left if self.upper else is_left
         )

@@ -17,17 +17,19 @@ from rewrites.rules.tails.symmetric import (
     ErfcHazard,
     LogHalfErfc,
     LogSigmoidDifference,
-    SigmoidDifferenceSlope,
+    SigmoidDensityRatio,
 )
-from rewrites.slopes.hazards import SMOOTH
+from rewrites.slopes.hazards import DIVERGING, SATURATING, SMOOTH
 from rewrites.slopes.kinds import ABSORBING
 
 cost.SCALAR_COSTS |= dict.fromkeys((LogHalfErfc, ErfcHazard), cost.SPECIAL)
 cost.SCALAR_COSTS |= dict.fromkeys(
-    (LogSigmoidDifference, SigmoidDifferenceSlope), cost.SPECIAL
+    (LogSigmoidDifference, SigmoidDensityRatio), cost.SPECIAL
 )
 ABSORBING |= {LogGammaInc: {1: (0, inf)}, LogBetaInc: {2: (0,), 3: (0,)}}
 SMOOTH.add(LogHalfErfc)
+SATURATING.add(LogSigmoidDifference)
+DIVERGING.add(LogSigmoidDifference)
 
 
 def _fitted(new: Variable | None, node: Apply, facts: Evidence) -> Variable | None:

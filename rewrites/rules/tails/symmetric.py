@@ -78,44 +78,46 @@ class LogCauchyTail(Formula):
         return [-ps.exp(-result) / (number(math.pi, x) * (1 + x * x))]
 
 
-def _share(low: Any, high: Any) -> Any:
-    return -ps.expm1(ps.switch(ps.eq(low, high), 0, low - high))
+def _sigmoid_parts(low: Any, high: Any) -> tuple[Any, Any, Any, Any]:
+    """Return a, b, n, t: the difference is exp(-t) * n / ((1 + a) * (1 + b)).
+
+    Far out a sigmoid is an exponential, so two ends on one side can move in by `t`.
+    """
+    # Not abs, whose slope at 0 would mislead whoever differentiates this.
+    u, v = (ps.switch(x > 0, x, -x) for x in (low, high))
+    nearer = ps.switch((low > 0) ^ (high > 0), 0, ps.switch(u < v, u, v))
+    t = ps.clip(nearer - 40, 0, number(np.finfo(low.type.dtype).max, low))
+    a, b = ps.exp(t - u), ps.exp(t - v)
+    n = ps.switch(high > 0, 1, b) * ps.switch(low > 0, a, 1)
+    return a, b, n - ps.switch(low > 0, 1, a) * ps.switch(high > 0, b, 1), t
 
 
 class LogSigmoidDifference(Formula):
-    """log(sigmoid(high) - sigmoid(low)).
-
-    The difference is sigmoid(high) * sigmoid(-low) * (1 - exp(low - high)).
-    """
+    """log(sigmoid(high) - sigmoid(low))."""
 
     nin = 2
 
     def define(self, low: Any, high: Any) -> Variable:
-        # Not abs, whose slope at 0 would mislead JAX when it differentiates this.
-        a, b = (ps.exp(ps.switch(x > 0, -x, x)) for x in (low, high))
-        exponent = ps.switch(high > 0, 0, high) - ps.switch(low > 0, low, 0)
-        return ps.log(_share(low, high) / ((1 + a) * (1 + b))) + exponent
+        a, b, n, t = _sigmoid_parts(low, high)
+        return ps.log(n / ((1 + a) * (1 + b))) - t
 
     def slopes(self, result: Any, low: Any, high: Any) -> list[Variable]:
-        return [SigmoidDifferenceSlope(side)(low, high) for side in ("low", "high")]
+        return [-SigmoidDensityRatio(0)(low, high), SigmoidDensityRatio(1)(low, high)]
 
 
-class SigmoidDifferenceSlope(Formula):
-    __props__ = ("side",)
-    side: str
+class SigmoidDensityRatio(Formula):
+    """The sigmoid's slope at one of two ends, over its difference between them."""
+
+    __props__ = ("position",)
+    position: int
     nin = 2
 
     def define(self, low: Any, high: Any) -> Variable:
-        x = low if self.side == "low" else high
-        decay = ps.exp(ps.switch(x > 0, -x, x))
-        above, below = (1, decay) if self.side == "low" else (decay, 1)
-        size = ps.switch(x > 0, above, below) / (1 + decay) + (
-            1 / _share(low, high) - 1
-        )
-        return -size if self.side == "low" else size
+        a, b, n, _ = _sigmoid_parts(low, high)
+        inverse = 1 / ((1 + a) * (1 + b) * n)  # One division serves both ends.
+        return (b * ps.sqr(1 + a) if self.position else a * ps.sqr(1 + b)) * inverse
 
-    def slopes(self, result: Any, low: Any, high: Any) -> list[Variable]:
-        x, share = low if self.side == "low" else high, _share(low, high)
-        mixed = (1 - share) / (share * share)
-        own = -ps.sigmoid(x) * ps.sigmoid(-x) - mixed
-        return [own, mixed] if self.side == "low" else [mixed, own]
+    def slopes(self, result: Any, *ends: Any) -> list[Variable]:
+        slopes = list(LogSigmoidDifference().slopes(None, *ends))
+        slopes[self.position] += ps.tanh(ends[self.position] / 2)
+        return [-result * slope for slope in slopes]

@@ -121,6 +121,7 @@ def test_a_gradient_works_with_shapeproof_disabled(grad):
     [
         lambda k: pt.sqrt(k * SPEND),
         lambda k: (k * k * SPEND) ** 0.25,
+        lambda k: pt.sqrt(pt.sign(k) * k),
         lambda k: pt.cos(pt.sqrt(k + SPEND)),
         lambda k: pt.sqrt(pt.maximum(k, 0) * SPEND),
         lambda k: pt.switch(SPEND > 0, pt.sqrt(k * SPEND), 0),

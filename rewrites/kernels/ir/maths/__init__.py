@@ -5,7 +5,7 @@ gradient of a maximum compares values that may have been computed in different l
 """
 
 from rewrites.kernels.ir.maths.error import erf, erfc, erfcx
-from rewrites.kernels.ir.maths.gamma import digamma, gammaln
+from rewrites.kernels.ir.maths.gamma import digamma, gammaln, incomplete
 from rewrites.kernels.ir.maths.logarithms import (
     exp,
     expm1,
@@ -31,6 +31,7 @@ __all__ = [
     "expm1",
     "foreign",
     "gammaln",
+    "incomplete",
     "log",
     "log1mexp",
     "log1p",

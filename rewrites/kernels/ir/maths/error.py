@@ -74,6 +74,15 @@ def erfc(x: Expr) -> Expr:
     return select(abs(x) < TAYLOR_UP_TO, 1 - _small_erf(x), tail)
 
 
+def _is_magnitude(x: Expr) -> bool:
+    if x.op == "select":
+        _, y, _ = x.args
+        return x is select(y > 0, y, -y)
+    return x.op == "fabs"
+
+
 def erfcx(x: Expr) -> Expr:
     mirrored = _positive_erfcx(abs(x))
+    if _is_magnitude(x):
+        return mirrored
     return select(x < 0, _exp_of_square(x, 1) * 2 - mirrored, mirrored)

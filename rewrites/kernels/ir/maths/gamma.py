@@ -1,4 +1,4 @@
-"""The logarithm of the gamma function, and its derivative."""
+"""The logarithm of the gamma function, its derivative, and its incomplete forms."""
 
 import math
 
@@ -78,3 +78,12 @@ def gammaln(x: Expr) -> Expr:
 
 def digamma(x: Expr) -> Expr:
     return foreign("scipy.special.psi", x, unless=_positive_digamma(x))
+
+
+def incomplete(name: str, at_zero: float, *args: Expr) -> Expr:
+    """Call an incomplete gamma or beta function, but not for lanes that are idle at 0."""
+    *shapes, x = args
+    is_idle = x.eq(0)
+    for shape in shapes:
+        is_idle &= (shape > 0) & (shape < math.inf)
+    return foreign(name, *args, unless=select(is_idle, at_zero, math.nan))

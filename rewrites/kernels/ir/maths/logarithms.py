@@ -51,7 +51,8 @@ def _reduce_exp(x: Expr, lowest: float) -> tuple[Expr, Expr]:
 def exp(x: Expr) -> Expr:
     k, p = _reduce_exp(x, -746)
     half = binary("ashr", k, 1)  # 2**k itself may be out of range.
-    return (p + 1) * _power_of_two(half) * _power_of_two(k - half)
+    # A product that underflows takes a hundred cycles, and one with 0 does not.
+    return (p + 1) * _power_of_two(half) * select(x < -746, 0, _power_of_two(k - half))
 
 
 @routine
