@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_type
@@ -33,7 +32,7 @@ class HoldUnlessFinite(Hold):
     name = "hold_unless_finite"
 
     def keeps(self, mask: Variable, slope: Variable) -> Variable:
-        return mask | (abs(slope) < ps.constant(np.inf, dtype=slope.type.dtype))
+        return mask | ~(ps.isnan(slope) | ps.isinf(slope))
 
 
 hold, hold_unless_finite = Elemwise(Hold()), Elemwise(HoldUnlessFinite())
