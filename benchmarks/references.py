@@ -56,7 +56,12 @@ def skew_student(t, a, b):
 
 
 def student(t, nu):
-    return gamma((nu + 1) / 2) / gamma(nu / 2) / sqrt(nu * pi) * (1 + t * t / nu) ** (-(nu + 1) / 2)
+    return (
+        gamma((nu + 1) / 2)
+        / gamma(nu / 2)
+        / sqrt(nu * pi)
+        * (1 + t * t / nu) ** (-(nu + 1) / 2)
+    )
 
 
 def by_hazard(total):
@@ -118,7 +123,11 @@ def inflated(density):
 
 def hurdle(density, is_discrete):
     def mixed(x, psi, *rest):
-        return psi * density(x, *rest) / (1 - density(0, *rest) if is_discrete else 1) if x else 1 - psi
+        return (
+            psi * density(x, *rest) / (1 - density(0, *rest) if is_discrete else 1)
+            if x
+            else 1 - psi
+        )
 
     return mixed
 

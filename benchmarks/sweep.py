@@ -1,7 +1,8 @@
 """Compare likelihoods and their gradients with mpmath, for stock and for shapeproof.
 
-python benchmarks/sweep.py [--seed S] [--draws N] [--linker L] [--list] [NAME ...]
+python -m benchmarks.sweep [--seed S] [--draws N] [--linker L] [--list] [NAME ...]
 """
+
 
 import argparse
 import math
@@ -18,9 +19,9 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
-from references import REFERENCES, TRIALS, Reference
 
 import rewrites
+from benchmarks.references import REFERENCES, TRIALS, Reference
 
 KINDS = ("plain", "censored", "truncated", "truncated below")
 #: An error counts against the true figure, or against 1 if that is smaller.
@@ -59,7 +60,11 @@ def values(support: str, rng: np.random.Generator) -> list[tuple[str, Any]]:
         case "circle":
             regions = [rng.uniform(-3, 3, 2), [], [-math.pi, math.pi]]
         case "count":
-            regions = [rng.integers(2, 20, 2), [int(power(2, 3)), int(power(3, 4))], [0, 1]]
+            regions = [
+                rng.integers(2, 20, 2),
+                [int(power(2, 3)), int(power(3, 4))],
+                [0, 1],
+            ]
         case "trials":
             few = int(rng.integers(1, 20))
             regions = [rng.integers(80, 320, 2), [few, TRIALS - few], [0, TRIALS]]
@@ -82,7 +87,9 @@ def points(name: str, kind: str, seed: int, draws: int) -> Iterator[Point]:
     end = NO_BOUND if is_discrete(reference) else math.inf
     for _ in range(draws):
         parameters = tuple(
-            math.exp(rng.uniform(math.log(a), math.log(b))) if a > 0 else rng.uniform(a, b)
+            math.exp(rng.uniform(math.log(a), math.log(b)))
+            if a > 0
+            else rng.uniform(a, b)
             for a, b in reference.ranges
         )
         for region, x in values(reference.support, rng):
@@ -93,7 +100,11 @@ def points(name: str, kind: str, seed: int, draws: int) -> Iterator[Point]:
                     step = 0.1 * min(x, 1 - x) or 0.1
                 bounds = {
                     "censored": [(x, x, end), (x, -end, x), (x, -end, end)],
-                    "truncated": [(x + step, x, x + 2 * step), (x + step, x, end), (x - step, -end, x)],
+                    "truncated": [
+                        (x + step, x, x + 2 * step),
+                        (x + step, x, end),
+                        (x - step, -end, x),
+                    ],
                     "truncated below": [(x + step, x, end)],
                 }[kind]
             yield from (Point(region, parameters, *each) for each in bounds)
@@ -102,7 +113,9 @@ def points(name: str, kind: str, seed: int, draws: int) -> Iterator[Point]:
 def true_value(reference: Reference, kind: str, point: Point, parameters: list) -> Any:
     support = reference.support
     least = -math.inf if support in ("real", "circle") or "pair" in support else 0
-    most = {"unit": 1, "trials": TRIALS}.get(support, NO_BOUND - 1 if support == "count" else math.inf)
+    most = {"unit": 1, "trials": TRIALS}.get(
+        support, NO_BOUND - 1 if support == "count" else math.inf
+    )
 
     def tails(x: float) -> tuple[Any, Any]:
         if math.isinf(x) or abs(x) >= NO_BOUND or not least <= x <= most:
@@ -118,7 +131,10 @@ def true_value(reference: Reference, kind: str, point: Point, parameters: list) 
         return -mp.inf
     result = mp.log(reference.density(mp.mpf(x), *parameters))
     if kind.startswith("truncated"):
-        (below, above), (next_below, next_above) = tails(point.lower - before), tails(point.upper)
+        (below, above), (next_below, next_above) = (
+            tails(point.lower - before),
+            tails(point.upper),
+        )
         result -= mp.log(next_below - below if below < 0.5 else above - next_above)
     return result
 
@@ -135,10 +151,17 @@ def truth(reference: Reference, kind: str, point: Point) -> list[float] | None:
         try:
             found = [at(0, 0)]
             if abs(found[0]) < 1e30:  # Past this, the differences have no digits.
-                found += [(at(k, step) - at(k, -step)) / (2 * step) for k in range(len(centre))]
+                found += [
+                    (at(k, step) - at(k, -step)) / (2 * step)
+                    for k in range(len(centre))
+                ]
                 result = list(map(float, found))
                 return result if np.isfinite(result).all() else None
-        except (ZeroDivisionError, OverflowError, TypeError):  # A pole, or no real number.
+        except (
+            ZeroDivisionError,
+            OverflowError,
+            TypeError,
+        ):  # A pole, or no real number.
             pass
     return None
 
@@ -154,7 +177,9 @@ def likelihood(reference: Reference, kind: str, linker: Any) -> Callable[[Point]
     if kind == "censored":
         observed = pm.Censored.dist(observed, lower, upper)
     elif kind != "plain":
-        observed = pm.Truncated.dist(observed, lower, upper if kind == "truncated" else None)
+        observed = pm.Truncated.dist(
+            observed, lower, upper if kind == "truncated" else None
+        )
     cost = rewrite_pregrad(pm.logp(observed, value).sum())
     outputs = [cost, *pt.grad(cost, parameters)]
     function = pm.compile(parameters, outputs, mode=pytensor.Mode(linker, "fast_run"))
@@ -178,11 +203,15 @@ def kinds_of(name: str) -> tuple[str, ...]:
 
 
 def answers(name: str, kind: str, seed: int, draws: int) -> list[tuple[Point, list]]:
-    found = ((p, truth(REFERENCES[name], kind, p)) for p in points(name, kind, seed, draws))
+    found = (
+        (p, truth(REFERENCES[name], kind, p)) for p in points(name, kind, seed, draws)
+    )
     return [(point, expected) for point, expected in found if expected]
 
 
-def results(name: str, kind: str, at: list[Point], ours: bool, linker: Any) -> list[list]:
+def results(
+    name: str, kind: str, at: list[Point], ours: bool, linker: Any
+) -> list[list]:
     with (
         rewrites.enabled() if ours else nullcontext(),
         pytensor.config.change_flags(cxx=""),
@@ -197,21 +226,47 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=list(REFERENCES), metavar="NAME")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--draws", type=int, default=3, help="sets of parameters")
-    parser.add_argument("--linker", default="numba", help="ours; stock runs in Python")
+    parser.add_argument("--linker", default="py", help="ours; stock runs in Python")
     parser.add_argument("--list", action="store_true", help="print our wrong points")
     options = parser.parse_args()
     counts: Counter[tuple[str, str]] = Counter()
     for name in options.names:
         for kind in kinds_of(name):
-            at, expected = zip(*answers(name, kind, options.seed, options.draws), strict=True)
-            sides = results(name, kind, at, False, "py"), results(name, kind, at, True, options.linker)
+            at, expected = zip(
+                *answers(name, kind, options.seed, options.draws), strict=True
+            )
+            sides = (
+                results(name, kind, at, False, "py"),
+                results(name, kind, at, True, options.linker),
+            )
             for point, true, stock, ours in zip(at, expected, *sides, strict=True):
                 theirs, own = is_right(stock, true), is_right(ours, true)
-                for group in ("all", kind.split()[0], point.region, *[name] * (not own)):
-                    counts.update({(group, "points"): 1, (group, "stock"): theirs, (group, "ours"): own})
+                for group in (
+                    "all",
+                    kind.split()[0],
+                    point.region,
+                    *[name] * (not own),
+                ):
+                    counts.update(
+                        {
+                            (group, "points"): 1,
+                            (group, "stock"): theirs,
+                            (group, "ours"): own,
+                        }
+                    )
                 counts["all", "lost"] += theirs and not own
                 if options.list and not own:
-                    print("LOST" * theirs, name, kind, *point, "got", ours, "for", true, flush=True)
+                    print(
+                        "LOST" * theirs,
+                        name,
+                        kind,
+                        *point,
+                        "got",
+                        ours,
+                        "for",
+                        true,
+                        flush=True,
+                    )
     print(f"{'':<10} {'points':>7} {'stock':>7} {'ours':>7}")
     for group in ("all", "plain", "censored", "truncated", "ordinary", "tail", "edge"):
         if n := counts[group, "points"]:

@@ -159,7 +159,11 @@ class Dependence:
             chosen = _chosen(node, position)
             if kind_of(node) is ps.Switch and x in self.hazards.vital and position:
                 chosen = y in self.hazards.vital or chosen
-            free = self._unabsorbed(node, position, self.hazards.has_pole(node), exact)
+            free = True
+            if exact and kind_of(node) not in (ps.Add, ps.Sub):
+                free = self._unabsorbed(
+                    node, position, self.hazards.has_pole(node), True
+                )
             return all_of([self.felt(y, exact), chosen, or_nan(free, y)])
         masks = [self.felt(output, exact) for output in node.outputs]
         if isinstance(node.op, IfElse):

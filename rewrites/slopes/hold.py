@@ -32,7 +32,7 @@ class HoldUnlessFinite(Hold):
     name = "hold_unless_finite"
 
     def keeps(self, mask: Variable, slope: Variable) -> Variable:
-        return mask | ~(ps.isnan(slope) | ps.isinf(slope))
+        return mask | ps.eq(ps.isnan(slope) | ps.isinf(slope), 0)
 
 
 hold, hold_unless_finite = Elemwise(Hold()), Elemwise(HoldUnlessFinite())

@@ -63,7 +63,8 @@ def any_of(masks: Iterable[Mask]) -> Mask:
 
 
 def outside(mask: Mask) -> Mask:
-    return not mask if isinstance(mask, bool) else mask_of(pt.invert(mask), 1)
+    # In a fused op of the Python backend, ``~True`` is -2, which is true.
+    return not mask if isinstance(mask, bool) else mask_of(pt.eq(mask, np.False_), 2)
 
 
 def any_along(mask: Mask, axes: Iterable[int]) -> Mask:

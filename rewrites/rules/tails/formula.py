@@ -65,6 +65,11 @@ def number(value: float, like: Variable) -> Variable:
     return ps.constant(np.dtype(like.type.dtype).type(value), dtype=like.type.dtype)
 
 
+def is_not(test: Variable) -> Variable:
+    """In a fused op of the Python backend, ``~True`` is -2, which is true."""
+    return ps.eq(test, 0)
+
+
 @cache
 def _definition(op: Formula, dtype: str) -> tuple[list[Variable], Variable]:
     """Kept for the process: a small graph for each of our few ops and each dtype."""

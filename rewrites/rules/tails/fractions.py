@@ -9,7 +9,7 @@ import pytensor.scalar as ps
 from pytensor.graph import Variable
 from pytensor.scalar.loop import ScalarLoop
 
-from rewrites.rules.tails.formula import number
+from rewrites.rules.tails.formula import is_not, number
 
 #: Gives ``a_m, b_m`` from `m` and the arguments, and ``b0`` second if `m` is None.
 type Terms = Callable[..., tuple[Any, Any]]
@@ -101,6 +101,6 @@ def value_and_log_slope(
     ]
     after = [ps.cast(x, zero.type.dtype) for x in after]
 
-    loop = FractionLoop(before, after, inside, until=~goes_on, name="fraction")
+    loop = FractionLoop(before, after, inside, until=is_not(goes_on), name="fraction")
     _, value, log_slope, *_, has_converged = loop(MAX_TERMS, *state, *given)
     return value, ps.switch(has_converged, log_slope, number(np.nan, zero))

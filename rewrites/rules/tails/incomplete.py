@@ -12,7 +12,7 @@ import pytensor.scalar as ps
 from pytensor.gradient import grad_not_implemented
 from pytensor.graph import Variable
 
-from rewrites.rules.tails.formula import Formula, number
+from rewrites.rules.tails.formula import Formula, is_not, number
 from rewrites.rules.tails.fractions import (
     Dual,
     choose,
@@ -113,7 +113,7 @@ class LogGammaInc(Formula):
         shape, at = (ps.switch(_is_far(small), each, 1) for each in (a, x))
         fraction = far_value(_gamma_terms, shape, at, is_left)
         far = a * ps.log(at) - at - ps.gammaln(a) - ps.log(fraction)
-        return _log_tail(small, far, ~is_lower if self.upper else is_lower)
+        return _log_tail(small, far, is_not(is_lower) if self.upper else is_lower)
 
     def slopes(self, result: Any, a: Any, x: Any) -> list[Variable]:
         log_density = _times(a - 1, ps.log(x)) - x - ps.gammaln(a)
@@ -141,7 +141,7 @@ class GammaShapeSlope(_ShapeSlope):
         side = ps.cast(is_left, x.type.dtype)  # numba's loops take no bool.
         fraction = value_and_log_slope(_gamma_terms, [shape], [x, side])
         return _shape_slope(
-            log_tail, front, fraction, ~is_left if self.upper else is_left
+            log_tail, front, fraction, is_not(is_left) if self.upper else is_left
         )
 
 
@@ -171,7 +171,7 @@ class LogBetaInc(Formula):
         far = p * log_u + q * log_v - _log_beta(a, b)
         far = far - ps.log(far_value(_beta_terms, p, q, u, v))
         is_lower = is_left ^ is_turned
-        return _log_tail(small, far, ~is_lower if self.upper else is_lower)
+        return _log_tail(small, far, is_not(is_lower) if self.upper else is_lower)
 
     def slopes(self, result: Any, a: Any, b: Any, x: Any, y: Any) -> list[Variable]:
         log_x, log_y = _logs(x, y)
@@ -205,5 +205,5 @@ class BetaShapeSlope(_ShapeSlope):
             [choose(is_left, x, y), choose(is_left, y, x)],
         )
         return _shape_slope(
-            log_tail, front, fraction, ~is_left if self.upper else is_left
+            log_tail, front, fraction, is_not(is_left) if self.upper else is_left
         )

@@ -23,6 +23,14 @@ GROUP = np.array([0, 2, 2, 0, 0, 2])
 POINT = np.array([0.7, -0.4, 0.6])
 
 
+@pytest.fixture(autouse=True)
+def _fold_in_python(request):
+    with pytensor.config.change_flags(
+        **{} if "cvm" in request.node.name else {"cxx": ""}
+    ):
+        yield
+
+
 def prepared(cost):
     with rewrites.enabled(), pytensor.config.change_flags(on_opt_error="raise"):
         return rewrite_graph(cost, include=["canonicalize", "stabilize"], clone=True)
