@@ -3,7 +3,6 @@
 python -m benchmarks.sweep [--seed S] [--draws N] [--linker L] [--list] [NAME ...]
 """
 
-
 import argparse
 import math
 import warnings
@@ -182,7 +181,8 @@ def likelihood(reference: Reference, kind: str, linker: Any) -> Callable[[Point]
         )
     cost = rewrite_pregrad(pm.logp(observed, value).sum())
     outputs = [cost, *pt.grad(cost, parameters)]
-    function = pm.compile(parameters, outputs, mode=pytensor.Mode(linker, "fast_run"))
+    mode = pytensor.Mode(linker, "fast_run").excluding("fusion", "inplace")  # For time.
+    function = pm.compile(parameters, outputs, mode=mode)
 
     def evaluate(point: Point) -> list:
         for data, given in zip((value, lower, upper), point[2:], strict=True):
