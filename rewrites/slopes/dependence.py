@@ -217,18 +217,18 @@ def _chosen(node: Apply, position: int, output: int = 0) -> Mask:
     if kind in (ps.Maximum, ps.Minimum, ps.Clip):
         y = node.outputs[0]
     elif isinstance(node.op, Max | Min):
-        y = _expanded(node.outputs[0], node, fold=False)
+        y = _expanded(node.outputs[0], node)
     else:
         return position > 0 or kind not in BROADCASTS
     return pt.eq(x, y) | pt.isnan(y)
 
 
-def _expanded(mask: Mask, node: Apply, fold: bool = True) -> Mask:
+def _expanded(mask: Mask, node: Apply) -> Mask:
     """Give the result of a reduction its axes back."""
     axes, ndim = mixed_axes(node) or (), node.inputs[0].type.ndim
     kept = iter(range(ndim))
     order = ["x" if axis in axes else next(kept) for axis in range(ndim)]
-    return shuffled(mask, order) if fold else mask.dimshuffle(order)
+    return mask if isinstance(mask, bool) else mask.dimshuffle(order)
 
 
 def _pushed(y: Variable, masks: list[Mask]) -> Mask:

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator, Sequence
 
-from pytensor.graph import Apply, Variable, graph_replace
+from pytensor.graph import Apply, Op, Variable, graph_replace
 from pytensor.graph.traversal import ancestors
 
 from rewrites.slopes.dependence import Dependence, or_nan
@@ -23,7 +23,7 @@ def with_holds(
     The masks read the original: a test may well depend on the input that it masks.
     """
     hazards = Hazards(outputs, parameters, fixed, costs)
-    holds = {(node, position): rest for node, position, *rest in _holds(hazards)}
+    holds = {(node, k): (op, mask) for node, k, op, mask in _holds(hazards)}
     copies: dict[Variable, Variable] = {}
     for node in hazards.nodes if holds else ():
         inputs = [copies.get(x, x) for x in node.inputs]
@@ -50,7 +50,7 @@ def without_holds(gradient: Variable, copies: dict[Variable, Variable]) -> Varia
     return graph_replace(gradient, originals, strict=False)
 
 
-def _holds(hazards: Hazards) -> Iterator[tuple[Apply, int, object, Mask]]:
+def _holds(hazards: Hazards) -> Iterator[tuple[Apply, int, Op, Mask]]:
     dependence = Dependence(hazards)
     #: What may get a NaN slope where it is not felt, and leaves the hold to its input.
     deferred: dict[Variable, Hazard] = {}

@@ -46,8 +46,9 @@ def in_log_space(outputs: Sequence[Variable], pinned: Container[Variable]) -> Co
             and (new := logs.complement(*y.owner.inputs)) is None
         ):
             new = logs.log_of_ratio_complement(y)
-        fits = new is not None and new.type.broadcastable == y.type.broadcastable
-        return new.astype(y.type.dtype) if fits else None
+        if new is None or new.type.broadcastable != y.type.broadcastable:
+            return None
+        return new.astype(y.type.dtype)
 
     return _copied(outputs, change)
 

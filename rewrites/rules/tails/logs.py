@@ -168,12 +168,12 @@ def complement(y: Variable, depth: int = DEPTH) -> Variable | None:
         inner = complement(inputs[0], depth - 1)
         return None if inner is None else op(inner, *inputs[1:])
     if operands(y, ps.Switch):
-        better = [complement(branch, depth - 1) for branch in inputs[1:]]
-        if better == [None, None]:
+        forms = [complement(branch, depth - 1) for branch in inputs[1:]]
+        if forms == [None, None]:
             return None
         branches = (
             pt.log1mexp(old.astype(y.type.dtype)) if new is None else new
-            for old, new in zip(inputs[1:], better, strict=True)
+            for old, new in zip(inputs[1:], forms, strict=True)
         )
         return op(inputs[0], *branches)
     if operands(y, (LogGammaInc, LogBetaInc)):
