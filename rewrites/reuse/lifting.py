@@ -106,7 +106,7 @@ class Lifted:
         for dtype, places in by_dtype.items():
             slot = tensor("numbers", [len(places)], dtype)
             olds = [node.inputs[k] for node, k in places]
-            self.slots[slot] = np.array([np.ravel(value_of(x))[0] for x in olds], dtype)
+            self.slots[slot] = np.hstack([np.array(value_of(x)).ravel() for x in olds])
             for at, (use, old) in enumerate(zip(places, olds, strict=True)):
                 numbers[use] = _like(old, pt.atleast_Nd(slot[at], n=old.type.ndim))
         return {(node, k): numbers[first[node], k] for node, k in uses}
