@@ -120,7 +120,9 @@ def cases(which):
 
 @pytest.mark.parametrize(("name", "graph"), cases(0))
 def test_fires_and_keeps_the_value(name, graph):
-    fgraph, fired = with_rule(name, INPUTS, graph, update_mapping={})
+    # Before a gradient, this rule needs a broadcast that is proved not to be empty.
+    options = {"update_mapping": {}} if name == "elemwise_of_alloc" else {}
+    fgraph, fired = with_rule(name, INPUTS, graph, **options)
     assert fired
     before = unrewritten(INPUTS, graph)(*ARGUMENTS)
     after = unrewritten(INPUTS, fgraph.outputs[0])(*ARGUMENTS)
