@@ -16,6 +16,7 @@ ORDER = (
     "checks.parameter_checks",
     "logspace.identities",
     "tails.rules",
+    "tails.powers",
     "linalg.designs",
     "data.gather",
     "data.columns",

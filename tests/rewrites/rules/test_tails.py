@@ -34,6 +34,7 @@ TAILS = {
     "lower beta": ([a, b, x], pt.betainc(a, b, x), lambda a, b, x: betas(a, b, x, 1 - x)[0], BETA),
     "upper beta": ([a, b, x], 1 - pt.betainc(a, b, x), lambda a, b, x: betas(a, b, x, 1 - x)[1], BETA),
     "normal interval": ([a, b], (pt.erf(b / 2**0.5) - pt.erf(a / 2**0.5)) / 2, lambda a, b: mp.fsub(*[normal(abs(v))[1] for v in sorted((a, b), key=abs)]), [(0.5, 2), (50, 51), (-61, -60)]),
+    "two powers": ([x, a, b], x**a - x**b, lambda x, a, b: x**a - x**b, [(0.3, 1, 2.5), (0.3, 9e3, 9001), (2, 3, 1.5)]),
     "logistic interval": ([a, b], pt.sigmoid(b) - pt.sigmoid(a), lambda a, b: logistic(b)[0] * logistic(a)[1] * -mp.expm1(a - b), [(-1, 2), (0, 1), (900, 901), (-901, -900), (-50, 90)]),
 }  # fmt: skip
 
@@ -150,3 +151,11 @@ def test_a_part_of_the_sweep(name, kind):
     got = sweep.results(name, kind, points, ours=True, linker="py")
     triples = zip(points, got, expected, strict=True)
     assert not [each for each in triples if not sweep.is_right(*each[1:])]
+
+
+def test_a_negative_base_and_a_fixed_power_stay_as_written():
+    f = compiled([x, a, b], rewritten(pt.log(x**a - x**b)))
+    assert f(-0.5, 2, 3) == pytest.approx(np.log(0.375))
+    assert pt.log1mexp not in [
+        v.owner.op for v in computed(rewritten(pt.log(1 - x**3)))
+    ]

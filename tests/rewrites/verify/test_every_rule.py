@@ -62,6 +62,7 @@ EXAMPLES = {
     "other_tail": lambda: pt.log1mexp(pt.switch(y > 0, pt.log(pt.gammainc(2, abs(x))), -1)),
     "difference_of_upper_tails": lambda: pt.log1mexp(-pt.softplus(x + 1) - -pt.softplus(x)),
     "log_of_decay": lambda: (pt.log(x * pt.exp(-y)), pt.log(pt.exp(x)[i])),
+    "log_of_power_difference": lambda: (pt.log(x**s - x ** (s + y)), pt.log1p(-(x**s))),
     "compute_before_gather": lambda: pt.tanh(a[GROUP] * s + b[GROUP]),
     "count_instead_of_gather": lambda: a[GROUP].sum(),
     "compute_chosen_entry": lambda: pt.sigmoid(a - s * X[:, :1])[np.arange(N), GROUP],
