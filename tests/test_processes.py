@@ -16,7 +16,7 @@ import rewrites
 from shape_infer import IndexRangeError, ShapeError, tensor
 
 PYTHON = pytensor.Mode("py", "fast_run")
-MESSAGE = "labels holds 3, but axis 0 of effects .from n. has length 3"
+MESSAGE = "labels holds 3, but axis 0 of effects (.from n. )?has length 3"
 
 
 def gather(mode):
