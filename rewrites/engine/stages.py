@@ -71,8 +71,11 @@ class _StageRun(GraphRewriter):
             return {}
         progress.runs[self.stage] += 1
         profile = self.sweeps.apply(fgraph)
-        is_users = any(map(_is_users, self.sweeps.rules))
-        if self.stage is Stage.EARLY and is_users and _restore_negations(fgraph):
+        if (
+            self.stage is Stage.EARLY
+            and any(map(_is_users, self.sweeps.rules))
+            and _restore_negations(fgraph)
+        ):
             for name, (count, seconds) in self.sweeps.apply(fgraph).items():
                 profile[name] = profile[name][0] + count, profile[name][1] + seconds
         return profile
@@ -83,8 +86,9 @@ class _StageRun(GraphRewriter):
 
 
 def _is_users(rule: object) -> bool:
-    module = isinstance(rule, Rule) and rule.function.__module__
-    return module is not False and not str(module).startswith("rewrites.")
+    if not isinstance(rule, Rule):
+        return False
+    return not str(rule.function.__module__).startswith("rewrites.")
 
 
 def _restore_negations(fgraph: FunctionGraph) -> bool:
@@ -93,8 +97,9 @@ def _restore_negations(fgraph: FunctionGraph) -> bool:
     for x in (out for node in fgraph.toposort() for out in node.outputs):
         inputs = operands(x, ps.Mul)
         rest = [(v, 1) for v in inputs if number_of(v) != -1]
-        if rest and len(rest) == len(inputs) - 1 and product(rest).type == x.type:
-            new = copy_stack_trace(x, pt.neg(product(rest)))
+        is_negated = rest and len(rest) == len(inputs) - 1
+        if is_negated and (operand := product(rest)).type == x.type:
+            new = copy_stack_trace(x, pt.neg(operand))
             fgraph.replace(x, new, "shapeproof_early_rules")
             changed = True
     return changed

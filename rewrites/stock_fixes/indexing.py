@@ -79,7 +79,7 @@ def with_right_gradient(node: Apply, fgraph: FunctionGraph | None = None) -> Any
 @rule(AdvancedIncSubtensor, stages=[Stage.STABLE], tags=["stock_fix"])
 def differentiable_overwrite(node: Apply, facts: Evidence) -> Variable | None:
     """x[i].set(y) -> the same, with a gradient that is right where `i` repeats."""
-    is_final = facts.fgraph.update_mapping is not None
+    is_final = not facts.may_be_differentiated
     op = None if is_final else with_right_gradient(node, facts.fgraph)
     return op and op(*node.inputs)
 
