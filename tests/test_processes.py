@@ -16,7 +16,8 @@ import rewrites
 from shape_infer import IndexRangeError, ShapeError, tensor
 
 PYTHON = pytensor.Mode("py", "fast_run")
-MESSAGE = "labels holds 3, but axis 0 of effects (.from n. )?has length 3"
+MESSAGE = "labels holds 3, but axis 0 of effects has length 3"
+NAMED_MESSAGE = r"labels holds 3, but axis 0 of effects \(from n\) has length 3"
 
 
 def gather(mode):
@@ -59,7 +60,7 @@ def test_functions_in_other_processes(method, functions):
     with ProcessPoolExecutor(1, mp_context=context) as pool:
         for function in functions:
             assert pool.submit(function, np.arange(3.0), [2]).result(120) == [2]
-            with pytest.raises(IndexRangeError, match=MESSAGE):
+            with pytest.raises(IndexRangeError, match=NAMED_MESSAGE):
                 pool.submit(function, np.ones(3), [3]).result(120)
 
 
